@@ -135,20 +135,20 @@ def write_day(path, count=DAY_ROWS):
 
 
 def telemetry(rig, since=0, **status):
-    """What a daemon would have published for `rig`: a status, events, ticks and a status."""
+    """What a daemon would have published for `rig`: events, a status, ticks and a status."""
     messages = []
     socket = SimpleNamespace(send=lambda data, _: messages.append(msgspec.msgpack.decode(data)))
-    publisher = Telemetry(socket, rig.header.layout)
+    publisher = Telemetry(socket, rig.header)
     fields = rig.stats.counts() | status_of(rig.controller, rig.header)
-    fields |= {"profile": rig.profile} | status
-    publisher.publish("status", fields)
+    fields |= rig.cycle.experiments.status() | status
     for event in rig.events:
-        if event.tick >= since:
-            publisher.note(event)
+        publisher.note(event)
+    messages[:] = [message for message in messages if message["tick"] >= since]
+    publisher.status(fields)
     for values in rig.values:
         if values[0] >= since:
             publisher.add(values)
-    publisher.publish("status", fields)
+    publisher.status(fields)
     return messages
 
 

@@ -122,6 +122,7 @@ class Daemon:
             braked = cycle.close()
             if log_sender and self._logging():
                 failure = log_sender.close() or failure
+            self._telemetry.status(self.status() | {"motor_off": braked}, ended=True)
         if not braked and not failure:
             doubt = "the plant did not confirm the brake; stopping is left to its own watchdog"
             if live:
@@ -166,7 +167,7 @@ class Daemon:
         self._operator_address = endpoint(self._folder, "operator")
         self._operator_file = identity(self._operator_address)
         published = self._bind(self._authenticators[0], telemetry_socket(ordinary), "telemetry")
-        self._telemetry = Telemetry(published, self._header.layout)
+        self._telemetry = Telemetry(published, self._header)
         sinks: list[Sink] = [self._telemetry, Console(profile.period_s)]
         self._log_sender = self._default_log = None
         if self._recorder or settings.recorder:
@@ -278,7 +279,7 @@ class Daemon:
         if (now_s := time.monotonic()) < self._status_s:
             return ""
         self._status_s = now_s + STATUS_S
-        self._telemetry.publish("status", self.status() | {"profile": self._profile})
+        self._telemetry.status(self.status())
         self._manager.notify("WATCHDOG=1")
         # The collector is off, and errors may leave cycles. Only the few new objects are visited.
         gc.collect(0)

@@ -4,6 +4,8 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from controller.daemon.status import STATUS_S, status_of
 from controller.daemon.telemetry import Telemetry, telemetry_socket
 from controller.logs.record import Record, layout_of
@@ -25,13 +27,13 @@ def published(
     keys: Path | None = None,
 ) -> Iterator[Step]:
     """Publish the logged rows as the daemon did, at `speed` times the recorded pace."""
-    controller, header, profile = replay.controller, replay.log.header, replay.controller.profile
     with claim(folder), new_context() as context:
         socket, authenticator = telemetry_socket(context), Authenticator(context, keys)
         for place in filter(None, [endpoint(folder, "telemetry"), address]):
             authenticator.bind(socket, place)
-        socket.linger = 200
-        telemetry = Telemetry(socket, layout_of(profile))
+        # A log of an older release is played with today's columns.
+        profile = replay.controller.profile
+        telemetry = Telemetry(socket, replace(replay.log.header, layout=layout_of(profile)))
         totals = Totals(profile)
         origin_s = status_s = None
         for step in steps:
@@ -41,13 +43,22 @@ def published(
             totals.count(_as_logged(step))
             if time.monotonic() >= (status_s or 0):
                 status_s = time.monotonic() + STATUS_S
-                status = status_of(controller, header) | {"link": f"replay of {header.link}"}
-                telemetry.publish("status", totals.counts() | status | {"profile": profile})
+                telemetry.status(_status(replay, totals))
             for event in step.events:
                 telemetry.note(event)
             telemetry.add(row)
             yield step
+        telemetry.status(_status(replay, totals), ended=True)
         time.sleep(LEAD_S)
+
+
+def _status(replay: Replay, totals: Totals) -> dict[str, object]:
+    controller, header = replay.controller, replay.log.header
+    link = {
+        "link": f"replay of {header.link}",
+        "link_trouble": "" if controller.sample else "no sample came",
+    }
+    return totals.counts() | status_of(controller, header) | link
 
 
 def _as_logged(step: Step) -> Record:

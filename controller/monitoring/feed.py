@@ -10,7 +10,7 @@ import zmq
 from plant_sim.messages import MALFORMED
 from plant_sim.runtime.transport import Context, connect, new_socket
 
-MAX_BYTES = 1 << 16
+MAX_BYTES = 1 << 18
 QUEUE_MESSAGES = 1000
 MOST_DRAINED = 5 * QUEUE_MESSAGES
 

@@ -101,7 +101,7 @@ def test_trouble_is_forgotten_after_a_minute_and_memory_levels_off():
 def test_a_new_run_replaces_the_old_even_if_its_ticks_come_first():
     watch = watching(weaken(Rigged(explore=2)).run(200))
     messages = telemetry(Rigged("truck").run(20), run=2)
-    watch.update(messages[1:-1], 200.0)
+    watch.update([message for message in messages if message["type"] != "status"], 200.0)
     assert watch.verdict().level == "stale"
     watch.update(messages, 200.1)
     assert watch.verdict().level == "good" and "steering" in screen(watch)

@@ -9,6 +9,7 @@ from hil.framing import OVERHEAD_BYTES, Deframer, frame
 VERSION = 1
 FULL_SCALE = 32767  # the command for the whole supply voltage
 BITS_PER_BYTE = 10
+RAMP_US = 16384  # a ramped rig's command is the change of its level in this time
 
 
 class Opcode(IntEnum):
@@ -25,6 +26,7 @@ class RigFault(IntEnum):
     ESTOP = 3
     SWITCH = 4
     UNHOMED = 5
+    SENSOR = 6
 
 
 class Status(IntFlag):
@@ -33,6 +35,12 @@ class Status(IntFlag):
     DRIVING = 4
     SWITCH = 8
     HELD = 16
+    SLOWING = 32
+
+
+class MotorKind(IntEnum):
+    DC = 1
+    STEPPER = 2
 
 
 _CONFIGURED = Status.CONFIGURED.value
@@ -75,6 +83,38 @@ class Adopted(NamedTuple):
     cart_travel: int
 
 
+class RampConfig(NamedTuple):
+    """A Config after which commands are accelerations."""
+
+    period_us: int
+    timeout_us: int
+    drive_limit: int
+    jog_limit: int
+    cart_centre: int
+    cart_travel: int
+    motor: int
+    top_rate: int
+    emf: int
+    headroom: int
+    jog_headroom: int
+    dead_band: int
+
+
+class RampAdopted(RampConfig):
+    pass
+
+
+class Query(NamedTuple):
+    pass
+
+
+class Rates(NamedTuple):
+    """The most that the firmware keeps up with, per second."""
+
+    edge_rate: int
+    step_rate: int
+
+
 class Poll(NamedTuple):
     seq: int
 
@@ -102,16 +142,20 @@ class Command(NamedTuple):
     value: int
 
 
-Packet = Hello | Ident | Config | Adopted | Poll | Reading | Command
+Packet = Hello | Ident | Config | Adopted | Poll | Reading | Command | RampConfig | Query | Rates
 
 _LAYOUTS: dict[type[Packet], tuple[int, struct.Struct]] = {
     Hello: (0x01, struct.Struct("<BB")),
     Config: (0x02, struct.Struct("<BIIHHiI")),
     Poll: (0x03, struct.Struct("<BH")),
     Command: (0x04, struct.Struct("<BHBh")),
+    RampConfig: (0x05, struct.Struct("<BIIHHiIBIHHHH")),
+    Query: (0x06, struct.Struct("<B")),
     Ident: (0x81, struct.Struct("<BBBii")),
     Adopted: (0x82, struct.Struct("<BIIHHiI")),
     Reading: (0x83, struct.Struct("<BHIiihHHBBB")),
+    RampAdopted: (0x85, struct.Struct("<BIIHHiIBIHHHH")),
+    Rates: (0x86, struct.Struct("<BII")),
 }
 _BY_CODE = {code: (kind, layout) for kind, (code, layout) in _LAYOUTS.items()}
 

@@ -73,6 +73,10 @@ class Rig:
         if not any(self.agree(config, RETRY_US) for _ in range(BOOT_US // RETRY_US)):
             raise UprightError(f"{self.port.name} does not accept its limits; check the firmware")
 
+    def rates(self) -> packets.Rates | None:
+        """None from a firmware that does not say, and that counts the question as an error."""
+        return self._ask(packets.Query(), packets.Rates, RETRY_US)
+
     def poll(self, seq: int, wait_us: int) -> Reading | None:
         return self._ask(Poll(seq), Reading, wait_us, seq)
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-Kind = Literal["pwm-dir", "two-pwm", "pwm-enable"]
+Kind = Literal["pwm-dir", "two-pwm", "pwm-enable", "step-dir"]
 
 
 class Driver(NamedTuple):
@@ -25,6 +25,10 @@ DRIVERS = {
     "L298N": Driver("two-pwm", ("IN1", "IN2"), "ENA"),
     "pwm-enable": Driver("pwm-enable", ("INA", "INB"), "PWM or enable"),
     "VNH5019": Driver("pwm-enable", ("INA", "INB"), "PWM"),
+    "step-dir": Driver("step-dir", ("STEP", "DIR")),
+    "A4988": Driver("step-dir", ("STEP", "DIR"), "RESET, SLEEP"),
+    "DRV8825": Driver("step-dir", ("STEP", "DIR"), "RESET, SLEEP"),
+    "TMC2209": Driver("step-dir", ("STEP", "DIR")),
 }
 
 

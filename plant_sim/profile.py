@@ -14,6 +14,10 @@ Share = Annotated[float, Meta(ge=0, le=0.5)]
 Sign = Literal[1, -1]
 
 EXPLORE_SHARE = 0.15  # of the action limit
+# A motor this strong, which a clamp on its voltage would hold below this speed, is ramped instead.
+STRONG_N, CRAWL_M_S = 30.0, 0.25
+# Homing needs the angle of a hanging pole, and balancing that of an upright one.
+DEAD_ARC_CLEARANCE_DEG = 30.0
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -36,30 +40,90 @@ class Pole(Section, frozen=True):
     viscous_n_m_s: NonNegative = 0.0
 
 
+# The ways to describe a motor: its name, the keys that it needs, and those that it may have.
+_DC_KEYS = "dead_band_v", "brake_drag_n_s_m"
+_BY_DATA_SHEET = (
+    "a DC motor without force_per_volt_n",
+    ("supply_v", "resistance_ohm", "torque_n_m_a", "pulley_radius_m"),
+    ("back_emf_v_s_rad", *_DC_KEYS),
+)
+_BY_FORCE = (
+    "a motor with force_per_volt_n",
+    ("supply_v", "force_per_volt_n"),
+    ("drag_n_s_m", *_DC_KEYS),
+)
+_STEPPER = "a stepper", ("pull_out_n", "top_speed_m_s"), ()
+
+
 class Motor(Section, frozen=True):
-    supply_v: Positive
-    resistance_ohm: Positive
-    torque_n_m_a: Positive
-    pulley_radius_m: Positive
+    """A DC motor by its data sheet or by its force per volt, or a stepper. 0 is "not given"."""
+
+    supply_v: NonNegative = 0.0
+    resistance_ohm: NonNegative = 0.0
+    torque_n_m_a: NonNegative = 0.0
+    pulley_radius_m: NonNegative = 0.0
     back_emf_v_s_rad: NonNegative = 0.0
+    force_per_volt_n: NonNegative = 0.0
+    drag_n_s_m: NonNegative = 0.0
+    pull_out_n: NonNegative = 0.0
+    top_speed_m_s: Annotated[float, Meta(ge=0, le=10)] = 0.0
     dead_band_v: NonNegative = 0.0
     brake_drag_n_s_m: NonNegative = 0.0
     delay_s: Annotated[float, Meta(ge=0, le=0.1)] = 0.0
     sign: Sign = 1
     driver: str = "pwm-dir"
+    command: Literal["auto", "voltage", "acceleration"] = "auto"
 
     def __post_init__(self) -> None:
-        driver_named(self.driver)
+        what, required, _ = self._description
+        for key in self.foreign_keys:
+            if getattr(self, key):
+                raise ValueError(f"motor.{key} is not a key of {what}")
+        for key in required:
+            if not getattr(self, key):
+                raise ValueError(f"{what} needs a value above 0 for `{key}`")
+        if self.stepper and (self.sign < 0 or self.command == "voltage"):
+            raise ValueError(
+                "a stepper is told its acceleration, and sensors.cart_sign reverses it; "
+                "leave out motor.command and motor.sign"
+            )
+        if self.command == "acceleration" and not (self.stepper or self.back_emf_n_s_m):
+            raise ValueError("a command of acceleration needs motor.back_emf_v_s_rad or drag_n_s_m")
+
+    @property
+    def stepper(self) -> bool:
+        return driver_named(self.driver).kind == "step-dir"
+
+    @property
+    def _description(self) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
+        if self.stepper:
+            return _STEPPER
+        return _BY_FORCE if self.force_per_volt_n else _BY_DATA_SHEET
+
+    @property
+    def foreign_keys(self) -> list[str]:
+        """The keys that belong to the other ways to describe a motor."""
+        _, required, optional = self._description
+        every = (key for _, *keys in (_BY_DATA_SHEET, _BY_FORCE, _STEPPER) for key in sum(keys, ()))
+        return [key for key in every if key not in required + optional]
 
     @property
     def force_n_v(self) -> float:
-        """Force per volt with the cart at rest."""
-        return self.torque_n_m_a / (self.resistance_ohm * self.pulley_radius_m)
+        """Force per volt with the cart at rest. A stepper's commands count as a volt a newton."""
+        if self.torque_n_m_a:
+            return self.torque_n_m_a / (self.resistance_ohm * self.pulley_radius_m)
+        return self.force_per_volt_n or 1.0
 
     @property
     def back_emf_n_s_m(self) -> float:
         """The drag that back-EMF adds, whether the motor is driven or shorted."""
-        return self.force_n_v * self.back_emf_v_s_rad / self.pulley_radius_m
+        if self.torque_n_m_a:
+            return self.force_n_v * self.back_emf_v_s_rad / self.pulley_radius_m
+        return self.drag_n_s_m
+
+    @property
+    def most_n(self) -> float:
+        return self.pull_out_n or self.force_n(self.supply_v)
 
     def force_n(self, volts: Any) -> Any:
         """The force with the cart at rest, for a voltage or an array of them."""
@@ -85,6 +149,21 @@ class Sensors(Section, frozen=True):
     cart_noise_m: Annotated[float, Meta(ge=0, le=0.1)] = 0.0
     pole_noise_deg: Annotated[float, Meta(ge=0, le=5)] = 0.0
     exact: bool = False
+    pole_sensor: Literal["encoder", "as5600", "potentiometer"] = "encoder"
+    dead_arc_deg: Annotated[float, Meta(ge=0, le=120)] = 0.0
+    dead_arc_at_deg: Annotated[float, Meta(ge=-180, le=180)] = 90.0
+
+    def __post_init__(self) -> None:
+        if self.pole_sensor == "as5600" and self.pole_counts_per_turn != 4096:
+            raise ValueError("an AS5600 has a pole_counts_per_turn of 4096")
+        if self.dead_arc_deg and self.pole_sensor != "potentiometer":
+            raise ValueError("only a potentiometer has a dead_arc_deg")
+        reach_deg = abs(abs(self.dead_arc_at_deg) - 90) + self.dead_arc_deg / 2
+        if self.dead_arc_deg and reach_deg > 90 - DEAD_ARC_CLEARANCE_DEG:
+            raise ValueError(
+                f"the dead arc must stay {DEAD_ARC_CLEARANCE_DEG:g}° from upright and hanging; "
+                "turn the potentiometer's body until dead_arc_at_deg is near 90 or -90"
+            )
 
     @property
     def pole_rad_per_count(self) -> float:
@@ -174,9 +253,9 @@ class CartPole(Plant, frozen=True, kw_only=True, tag="cartpole"):
     def __post_init__(self) -> None:
         if self.limits.travel_m >= self.cart.end_stop_m:
             raise ValueError("limits.travel_m must be less than cart.end_stop_m, to leave room")
-        if self.motor.dead_band_v >= self.motor.supply_v:
+        if self.motor.dead_band_v >= self.motor.supply_v > 0:
             raise ValueError("motor.dead_band_v must be less than motor.supply_v")
-        most_n = self.motor.force_n(self.motor.supply_v)
+        most_n = self.motor.most_n
         if self.limits.force_n > max(1.001 * most_n, *(float(f"{most_n:.{n}g}") for n in (2, 3))):
             raise ValueError(f"limits.force_n is more than the {most_n:.4g} N this motor can give")
         if self.limits.force_n > most_n * (1 + 1e-9):
@@ -184,6 +263,15 @@ class CartPole(Plant, frozen=True, kw_only=True, tag="cartpole"):
             force_setattr(self, "limits", replace(self.limits, force_n=most_n))
         if self.cart.dry_friction_n >= self.limits.force_n:
             raise ValueError("cart.dry_friction_n must be less than limits.force_n")
+
+    @property
+    def ramped(self) -> bool:
+        """Whether the rig takes a command as an acceleration, and ramps its speed by itself."""
+        motor = self.motor
+        if motor.command != "auto":
+            return motor.command == "acceleration"
+        crawls = self.limits.force_n < CRAWL_M_S * motor.back_emf_n_s_m
+        return motor.stepper or (motor.most_n > STRONG_N and crawls)
 
     @property
     def action_limit(self) -> float:

@@ -33,7 +33,18 @@ def load_profile(plant: str | Path) -> Profile:
 
 def save_profile(profile: Profile, path: Path, overwrite: bool = False) -> None:
     with new_file(path, overwrite) as scratch:
-        scratch.write_bytes(msgspec.toml.encode(profile))
+        scratch.write_bytes(profile_toml(profile))
+
+
+def profile_toml(profile: Profile) -> bytes:
+    """Without the keys that are for other motors and sensors."""
+    table = msgspec.to_builtins(profile)
+    if isinstance(profile, CartPole):
+        for key in profile.motor.foreign_keys:
+            table["motor"].pop(key, None)
+        if profile.sensors.pole_sensor != "potentiometer":
+            del table["sensors"]["dead_arc_deg"], table["sensors"]["dead_arc_at_deg"]
+    return msgspec.toml.encode(table)
 
 
 def cart_pole(profile: Profile, purpose: str) -> CartPole:

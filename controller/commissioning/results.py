@@ -10,6 +10,7 @@ from controller.commissioning.proving import Setup
 from hil.simulated.boards import BOARDS
 from plant_sim.errors import UprightError
 from plant_sim.profile import CartPole
+from plant_sim.profile_file import profile_toml
 from plant_sim.runtime.files import new_file
 
 PROFILE, BALANCE, SWING_UP = "rig.toml", "balance.policy", "swing-up.policy"
@@ -63,7 +64,7 @@ def check_folder(folder: Path, link: str) -> None:
 def save_profile(folder: Path, profile: CartPole, standing: str) -> None:
     lines = [f"# Written by `upright commission`. {standing}", "# docs/profiles.md has every key."]
     section = ""
-    for line in msgspec.toml.encode(profile).decode().split("\n"):
+    for line in profile_toml(profile).decode().split("\n"):
         if line.startswith("["):
             section = line.strip("[]") + "."
         comment = _COMMENTS.get(section + line.partition(" = ")[0])

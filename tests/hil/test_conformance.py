@@ -18,7 +18,7 @@ from testbed.rigs import BENCH, need_firmware
 
 CONFIG = Config(20_000, 60_000, 20_000, 6000, 0, 300)
 GOLDEN = {
-    name: (getattr(packets, name)(*map(int, fields.split(","))), bytes.fromhex(data))
+    name: (getattr(packets, name)(*map(int, fields.replace(",", " ").split())), bytes.fromhex(data))
     for name, fields, data in re.findall(
         r"\| `(\w+)\((.*)\)` \| `(.*)` \|", (ROOT / "docs/serial-protocol.md").read_text()
     )
@@ -59,7 +59,7 @@ def test_the_harmless_checks_pass_and_move_nothing(board, check):
 
 
 def test_the_host_reads_and_writes_the_golden_frames():
-    assert len(GOLDEN) == 7
+    assert len(GOLDEN) == 11
     for packet, data in GOLDEN.values():
         assert packets.encode(packet) == data and packets.Decoder().packets(data) == [packet]
 

@@ -13,12 +13,14 @@ from hil.firmware.chip import Chip
 from hil.firmware.h_bridges import HBridge, Pin, bridge_named
 from hil.packets import FULL_SCALE, Command, Config, Opcode, Poll, encode
 from hil.simulated.boards import simulated_rig
-from plant_sim.drivers import DRIVERS, Kind, wiring_of
+from plant_sim.drivers import DRIVERS as EVERY_DRIVER
+from plant_sim.drivers import Kind, wiring_of
 from plant_sim.physics import CartPolePhysics
 from testbed.harness import ROOT, Rigged, changed
 from testbed.rigs import BENCH, need_firmware
 
-KINDS = get_args(Kind)
+DRIVERS = {name: driver for name, driver in EVERY_DRIVER.items() if driver.kind != "step-dir"}
+KINDS = [kind for kind in get_args(Kind) if kind != "step-dir"]
 MILLISECOND = 16_000  # in cycles
 BRAKE = (0, False)
 VALUES = 8192, -24576, FULL_SCALE, -FULL_SCALE, 0, 1024, -1024, 16384

@@ -30,7 +30,7 @@ STORED = Path(__file__).with_name("format-1.toml")
         ("mass_kg = 0.0764", "mass_kg = inf", "pole.mass_kg"),
         ("mass_kg = 0.0764", 'mass_kg = "76 g"', "pole.mass_kg"),
         ("period_s = 0.02", "period_s = 20", "period_s"),
-        ("delay_s = 0.004", 'driver = "A4988"', "motor.driver must be one of pwm-dir, "),
+        ("delay_s = 0.004", 'driver = "A9999"', "motor.driver must be one of pwm-dir, "),
         ("delay_s = 0.004", "sign = 0", "motor.sign"),
         ("delay_s = 0.004", "dead_band_v = 12", "motor.dead_band_v"),
         ("dry_friction_n = 0.3", "dry_friction_n = 8", "cart.dry_friction_n"),

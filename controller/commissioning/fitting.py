@@ -23,8 +23,10 @@ MOST_FORCE_N = 7.5
 # Homing gets this many times the force that keeps the cart moving, for stiction and tight spots.
 HOMING_RESERVE = 3.5
 # A fit's standard errors allow for a balancing loop's feedback. Pulses have none, and on the
-# referee's tuning rigs the true errors are about these shares of them.
-MASS_DOUBT, FRICTION_DOUBT = 0.6, 0.3
+# referee's tuning rigs the true error of the friction is about this share of its own.
+FRICTION_DOUBT = 0.42
+# The envelope must hold if the mass is this many standard errors off.
+SAFE_ERRORS = 3.5
 
 
 class Fitted(NamedTuple):
@@ -72,18 +74,14 @@ def _weighed(fitted: CartPole, draft: CartPole) -> CartPole:
     motor = replace(fitted.motor, torque_n_m_a=_short(scale * fitted.motor.torque_n_m_a))
     most_n = math.floor(100 * motor.force_n(motor.supply_v)) / 100
     # A light cart under much drag hardly shows its mass, and so the motor's strength is in doubt.
-    certain_n = ENVELOPE_N * (1 - shooting.RANGE_ERRORS * fitted.uncertainty.mass)
+    certain_n = ENVELOPE_N * (1 - SAFE_ERRORS * fitted.uncertainty.mass)
     certain_n = round(max(certain_n, motor.force_n(safe_v(draft))), 2)
     force_n = min(MOST_FORCE_N, certain_n, draft.limits.force_n, most_n)
     sliding_n = cart.dry_friction_n + abs(cart.constant_force_n)
     share = min(0.5, max(draft.limits.homing_share, HOMING_RESERVE * sliding_n / force_n))
     limits = replace(draft.limits, force_n=force_n, homing_share=round(share, 2))
     doubt = fitted.uncertainty
-    doubt = replace(
-        doubt,
-        mass=_short(max(LEAST_UNCERTAINTY, MASS_DOUBT * doubt.mass)),
-        friction=_short(max(LEAST_UNCERTAINTY, FRICTION_DOUBT * doubt.friction)),
-    )
+    doubt = replace(doubt, friction=_short(max(LEAST_UNCERTAINTY, FRICTION_DOUBT * doubt.friction)))
     return replace(fitted, cart=cart, pole=pole, motor=motor, limits=limits, uncertainty=doubt)
 
 

@@ -38,11 +38,16 @@ RESCALED = 1.5
 KNOTS, PUSH_SHARE = 7, 0.025
 # Where the search for a belt starts: its play, and the rate at which the cart would ring on it.
 PLAY_M, BELT_RAD_S = 0.0003, 160.0
+POLE_VALUES = ("length", "pivot_n_m_s", "offset_rad", "pivot_n_m")
 # Standard errors allow for this share of the misfit looking like a change of any one value: less
 # for the pole's, as most misfit is the cart's. They also hold a share of what fitting the flaws
-# changed. These were set on the referee's tuning rigs, so that 95% ranges hold that often.
-CART_MIMICRY, POLE_MIMICRY, FLAWS_DOUBT = 0.7, 0.3, 0.2
-POLE_VALUES = ("length", "pivot_n_m_s", "offset_rad", "pivot_n_m")
+# changed. These were set on the referee's tuning rigs, so that each 95% range holds that often.
+MIMICRY = (
+    dict.fromkeys(Parameters._fields, 0.7)
+    | dict.fromkeys(POLE_VALUES, 0.3)
+    | {"cart_kg": 0.4, "viscous_n_s_m": 0.5, "dry_friction_n": 0.5, "friction_bias": 1.4}
+)
+FLAWS_DOUBT = 0.2
 # A range of so many standard errors either way holds the truth this often.
 RANGE_ERRORS, RANGE_HOLDS = 2.0, 0.95
 
@@ -238,7 +243,7 @@ class _Search:
         # If all the misfit looked like a change of one value, it would move that by this much.
         pushes = np.sum(point.residuals[:, point.errors[0].size :] ** 2)
         unexplained = pushes + np.sum(beyond * self.weight**2) * point.errors.shape[1]
-        mimicry = np.where(np.isin(Parameters._fields, POLE_VALUES), POLE_MIMICRY, CART_MIMICRY)
+        mimicry = np.array([*MIMICRY.values()])
         spread = np.zeros(len(self.free))
         spread[self.free] = variance + mimicry[self.free] ** 2 * unexplained * np.diag(inverse)
         values = Parameters(*point.values.tolist())

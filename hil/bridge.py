@@ -6,7 +6,7 @@ from contextlib import suppress
 from hil import packets
 from hil.homing import Homing, HomingFailed, StandingCheck
 from hil.homing_checks import objection
-from hil.packets import Ident, Opcode, RigFault, Status
+from hil.packets import Adopted, Config, Ident, Opcode, RampAdopted, RampConfig, RigFault, Status
 from hil.port import Port, PortError
 from hil.rig import Mismatch, Rig
 from hil.units import Units, Zero
@@ -23,14 +23,17 @@ REOPEN_US = 200_000
 # Looking up an enum member costs more than most of a tick's work here.
 _DRIVE, _DRIVING = Drive.DRIVE, Opcode.DRIVE
 _POWERED = Opcode.DRIVE, Opcode.JOG
+# A stepper that has lost its power, or met a switch, is no longer where its count says.
+_STEPS_IN_DOUBT = "estop", "switch"
 
 
 def check_wire_time(profile: CartPole) -> None:
     """A tick must fit in a period, and so must the new limits that take its place after homing."""
     baud = profile.serial.baud
+    limits = (RampConfig, RampAdopted) if profile.ramped else (Config, Adopted)
     needed_s = max(
         packets.wire_time_s(baud, packets.Poll, packets.Reading, packets.Command),
-        packets.wire_time_s(baud, packets.Config, packets.Adopted),
+        packets.wire_time_s(baud, *limits),
     )
     if needed_s > PATIENCE * profile.period_s:
         raise UprightError(
@@ -200,6 +203,8 @@ class Bridge:
         fault = packets.fault_name(raw.fault) or self._homing_fault
         if self._at_switch and raw.fault != RigFault.ESTOP:
             fault = "switch"
+        if fault and fault in _STEPS_IN_DOUBT and self._profile.motor.stepper and not self._held:
+            self._zero = None
         return Sample(
             poll.run,
             poll.seq,

@@ -3,7 +3,18 @@
 from typing import TypeVar
 
 from hil import packets
-from hil.packets import Adopted, Command, Config, Hello, Ident, Packet, Poll, Reading
+from hil.packets import (
+    Adopted,
+    Command,
+    Config,
+    Hello,
+    Ident,
+    Packet,
+    Poll,
+    RampAdopted,
+    RampConfig,
+    Reading,
+)
 from hil.port import Port
 from plant_sim.errors import UprightError
 
@@ -20,7 +31,9 @@ _KEYS = {
     "timeout_us": "period_s",
     "drive_limit": "limits.force_n",
     "cart_travel": "limits.travel_m",
+    "top_rate": "motor.top_speed_m_s",
 }
+_FLASH = "check motor.driver, and flash what `upright firmware` writes for this profile"
 
 
 class Mismatch(UprightError):
@@ -54,13 +67,17 @@ class Rig:
             )
         return ident
 
-    def configure(self, config: Config, wait_us: int) -> Adopted | None:
+    def configure(self, config: Config | RampConfig, wait_us: int) -> Adopted | RampAdopted | None:
+        if isinstance(config, RampConfig):
+            return self._ask(config, RampAdopted, wait_us)
         return self._ask(config, Adopted, wait_us)
 
-    def agree(self, config: Config, wait_us: int) -> bool:
+    def agree(self, config: Config | RampConfig, wait_us: int) -> bool:
         """Whether the rig has answered. The safety filter counts on exactly these limits."""
         adopted = self.configure(config, wait_us)
-        for field, asked, given in zip(Config._fields, config, adopted or config, strict=True):
+        if adopted and not adopted.drive_limit and config.drive_limit:
+            raise Mismatch(f"{self.port.name} is built for another kind of motor; {_FLASH}")
+        for field, asked, given in zip(config._fields, config, adopted or config, strict=True):
             if given == asked or (given < asked and field == "jog_limit"):
                 continue
             remedy = "check the firmware"
@@ -69,9 +86,15 @@ class Rig:
             raise Mismatch(f"{self.port.name} adopts {field} {given}, not {asked}; {remedy}")
         return adopted is not None
 
-    def insist(self, config: Config) -> None:
-        if not any(self.agree(config, RETRY_US) for _ in range(BOOT_US // RETRY_US)):
-            raise UprightError(f"{self.port.name} does not accept its limits; check the firmware")
+    def insist(self, config: Config | RampConfig) -> None:
+        if any(self.agree(config, RETRY_US) for _ in range(BOOT_US // RETRY_US)):
+            return
+        if isinstance(config, RampConfig) and self.identify(RETRY_US):
+            raise Mismatch(
+                f"the firmware on {self.port.name} has no ramps, which a stepper or a strong "
+                f"gearmotor needs; {_FLASH}"
+            )
+        raise UprightError(f"{self.port.name} does not accept its limits; check the firmware")
 
     def rates(self) -> packets.Rates | None:
         """None from a firmware that does not say, and that counts the question as an error."""

@@ -16,6 +16,7 @@ from plant_sim.server import Device
 
 CONFIRM_TRIES = 5
 _CONFIRM_SEQ = 0x8000
+_LIVE = Status.DRIVING | Status.SLOWING
 _IDLE, _STOP = Drive.IDLE, Drive.STOP
 
 
@@ -47,8 +48,10 @@ class StoppablePort:
             for seq in range(_CONFIRM_SEQ, _CONFIRM_SEQ + CONFIRM_TRIES):
                 rig.command(seq, Opcode.STOP)
                 sample = rig.poll(seq, RETRY_US)
-                if sample and not sample.applied and not sample.status & Status.DRIVING:
+                if sample and not sample.applied and not sample.status & _LIVE:
                     return OFF
+                if sample and sample.status & Status.SLOWING:
+                    rig.pause(RETRY_US)
         except PortError as error:
             return str(error)
         return "the rig still drives its motor" if sample else "the rig does not answer"

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from plant_sim.actuator import actuator_of
 from plant_sim.profile import CartPole
-from plant_sim.runtime.jit import Matrix, State, Vector, direct, inner, kernel
+from plant_sim.runtime.jit import Matrix, State, Vector, clip, direct, inner, kernel
 
 FINE_STEP_S = 0.001
 
@@ -28,6 +29,7 @@ class Model(NamedTuple):
     drag_bias_n_s_m: float  # more viscous friction towards +x, and as much less towards −x
     grip_bias_n: float  # likewise for dry friction
     dead_band_n: float  # what the driver swallows of a force; 0 if the profile's dead band is right
+    top_speed_m_s: float  # of a ramped cart, which feels nothing but its command; otherwise 0
 
 
 class Encoders(NamedTuple):
@@ -37,25 +39,28 @@ class Encoders(NamedTuple):
     pole_noise_rad: float
 
 
-def model_of(profile: CartPole) -> Model:
-    euler = profile.integrator == "euler"
+def model_of(profile: CartPole, bare: bool = False) -> Model:
+    """The plant as commands find it; or the `bare` one, as its motor's force does."""
+    euler, actuator = profile.integrator == "euler", actuator_of(profile, bare)
+    cart = actuator.cart
     return Model(
-        mass_kg=profile.cart.mass_kg + profile.pole.mass_kg,
-        cart_kg=profile.cart.mass_kg,
+        mass_kg=actuator.mass_kg,
+        cart_kg=cart.mass_kg,
         moment_kg_m=profile.pole.mass_kg * profile.pole.centre_of_mass_m,
         inertia_kg_m2=profile.pivot_inertia_kg_m2,
         gravity_m_s2=profile.gravity_m_s2,
-        viscous_n_s_m=profile.cart.viscous_n_s_m + profile.motor.back_emf_n_s_m,
-        back_emf_n_s_m=profile.motor.back_emf_n_s_m,
-        dry_friction_n=profile.cart.dry_friction_n,
+        viscous_n_s_m=actuator.drag_n_s_m,
+        back_emf_n_s_m=actuator.back_emf_n_s_m,
+        dry_friction_n=cart.dry_friction_n,
         pivot_friction_n_m_s=profile.pole.viscous_n_m_s,
         period_s=profile.period_s,
         step_s=profile.period_s if euler else min(FINE_STEP_S, profile.period_s),
         euler=euler,
-        constant_force_n=profile.cart.constant_force_n,
-        drag_bias_n_s_m=profile.cart.friction_bias * profile.cart.viscous_n_s_m,
-        grip_bias_n=profile.cart.friction_bias * profile.cart.dry_friction_n,
+        constant_force_n=cart.constant_force_n,
+        drag_bias_n_s_m=cart.friction_bias * cart.viscous_n_s_m,
+        grip_bias_n=cart.friction_bias * cart.dry_friction_n,
         dead_band_n=0.0,
+        top_speed_m_s=actuator.top_speed_m_s,
     )
 
 
@@ -77,15 +82,18 @@ def substep(model: Model, state: State, force_n: float, step_s: float) -> State:
     sin, cos = math.sin(theta + lead_s * omega), math.cos(theta + lead_s * omega)
     coupling = model.moment_kg_m * cos / model.inertia_kg_m2
     torque = model.moment_kg_m * model.gravity_m_s2 * sin - model.pivot_friction_n_m_s * omega
-    push = force_n + model.moment_kg_m * omega * omega * sin - coupling * torque
-    push += model.constant_force_n - model.grip_bias_n - model.drag_bias_n_s_m * abs(v)
-    # Viscous drag is taken at mid-step, which keeps a stiff motor stable at long steps.
-    mass = model.mass_kg - coupling * model.moment_kg_m * cos + 0.5 * step_s * model.viscous_n_s_m
-    per_newton = step_s / mass
-    sliding = v + per_newton * (push - model.viscous_n_s_m * v)
-    # Dry friction can stop the cart within a step but never reverse it, so the cart sticks.
-    grip = per_newton * model.dry_friction_n
-    v_next = 0.0 if abs(sliding) <= grip else sliding - math.copysign(grip, sliding)
+    if model.top_speed_m_s:
+        v_next = clip(v + step_s * force_n / model.mass_kg, model.top_speed_m_s)
+    else:
+        push = force_n + model.moment_kg_m * omega * omega * sin - coupling * torque
+        push += model.constant_force_n - model.grip_bias_n - model.drag_bias_n_s_m * abs(v)
+        # Viscous drag is taken at mid-step, which keeps a stiff motor stable at long steps.
+        mass = model.mass_kg - coupling * model.moment_kg_m * cos
+        per_newton = step_s / (mass + 0.5 * step_s * model.viscous_n_s_m)
+        sliding = v + per_newton * (push - model.viscous_n_s_m * v)
+        # Dry friction can stop the cart within a step but never reverse it, so the cart sticks.
+        grip = per_newton * model.dry_friction_n
+        v_next = 0.0 if abs(sliding) <= grip else sliding - math.copysign(grip, sliding)
     omega_next = omega + step_s * torque / model.inertia_kg_m2 - coupling * (v_next - v)
     return (
         x + step_s * v + lead_s * (v_next - v),
@@ -93,6 +101,11 @@ def substep(model: Model, state: State, force_n: float, step_s: float) -> State:
         theta + step_s * omega + lead_s * (omega_next - omega),
         omega_next,
     )
+
+
+def recoil_kg_m(model: Model) -> float:
+    """The pole's moment as far as the cart feels it."""
+    return 0.0 if model.top_speed_m_s else model.moment_kg_m
 
 
 @inner

@@ -61,7 +61,8 @@ def flawed_substep(
     """One step of at most FINE_STEP_S. `force_n` is past the dead band."""
     x, v, theta, omega = state
     force_n += (shaft.force_n - force_n) * flaws.lag_s / (flaws.lag_s + step_s)
-    belted = flaws.play_m > 0 or flaws.stretch_m_n > 0
+    # A ramped model's mass is not the true one, so it says nothing of the load on a belt.
+    belted = (flaws.play_m > 0 or flaws.stretch_m_n > 0) and not model.top_speed_m_s
     rotor_kg = ROTOR_SHARE * model.cart_kg if belted else 0.0
     back_emf_n_s_m = min(model.back_emf_n_s_m, model.viscous_n_s_m) if belted else 0.0
     pull_n = _belt_n(model, flaws, state, shaft) if belted else force_n
@@ -83,6 +84,7 @@ def flawed_substep(
         model.drag_bias_n_s_m,
         model.grip_bias_n,
         0.0,
+        model.top_speed_m_s,
     )
     x_next, v_next, _, free = substep(cart, state, pull_n, step_s)
     # As on the track, the pivot's dry friction can stop the pole but never reverse it.

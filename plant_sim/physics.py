@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plant_sim import stepper
+from plant_sim.actuator import actuator_of
 from plant_sim.cartpole import FINE_STEP_S, Model, model_of, past_dead_band, substep, substeps
 from plant_sim.errors import UprightError
-from plant_sim.flaws import NO_FLAWS, Flaws, Shaft, flawed_substep
+from plant_sim.flaws import NO_FLAWS, ROTOR_SHARE, Flaws, Shaft, flawed_substep
 from plant_sim.profile import CartPole, Profile, Truck
 from plant_sim.runtime.jit import State, clip, direct, inner, kernel
 from plant_sim.truck import geometry_of, reverse, yard_starts
@@ -76,15 +78,31 @@ class Track(NamedTuple):
     brake_limit_n: float
 
 
-class CartPolePhysics(Physics):
-    """Starts held near upright; or `hanging` somewhere on the track, with nobody to pick it up."""
+class Field(NamedTuple):
+    """A stepper's, in terms of the track."""
 
-    def __init__(self, profile: CartPole, seed: int, hanging: bool = False) -> None:
-        self._model = model_of(profile)
-        super().__init__(profile.period_s * self._model.euler, profile.motor.delay_s, seed)
+    ahead_m: float  # of the shaft
+    v_m_s: float
+    pull_out_n: float
+
+
+class CartPolePhysics(Physics):
+    """Starts held near upright; or `hanging` somewhere on the track, with nobody to pick it up.
+
+    A `bare` one is what a board is wired to: a command is a DC motor's force at rest, or the speed
+    of a stepper's field.
+    """
+
+    def __init__(
+        self, profile: CartPole, seed: int, hanging: bool = False, bare: bool = False
+    ) -> None:
+        self._model, actuator = model_of(profile, bare), actuator_of(profile, bare)
+        super().__init__(profile.period_s * self._model.euler, actuator.delay_s, seed)
         self._limits = limits = profile.limits
-        self._track = Track(profile.cart.end_stop_m, profile.motor.brake_drag_n_s_m, limits.force_n)
-        self._friction_n_s_m = profile.cart.viscous_n_s_m
+        self._track = Track(profile.cart.end_stop_m, actuator.brake_drag_n_s_m, limits.force_n)
+        self._friction_n_s_m = actuator.cart.viscous_n_s_m
+        self._pull_out_n = profile.motor.pull_out_n if bare else 0.0
+        self._field_m = 0.0  # a stepper's, ahead of its shaft: whole cycles of it are lost steps
         self._roam, self._roam_flawed = direct(_roam), direct(_roam_flawed)
         self._flaws: Flaws | None = None
         self._lead = _SLACK  # the shaft's over the cart, so that it follows a cart that is placed
@@ -101,9 +119,12 @@ class CartPolePhysics(Physics):
     @property
     def sensed(self) -> State:
         """The state at the encoders. The cart's is on the motor's side of the belt."""
+        x, v, theta, omega = self.state
+        if self._pull_out_n:
+            speed_m_s = v if self.held else self.action or 0.0
+            return x + self._lead.x_m + self._field_m, speed_m_s, theta, omega
         if self._flaws is None:
             return self.state
-        x, v, theta, omega = self.state
         return x + self._lead.x_m, v + self._lead.v_m_s, theta, omega
 
     def set_flaws(self, model: Model, flaws: Flaws) -> None:
@@ -156,7 +177,7 @@ class CartPolePhysics(Physics):
             upright = math.tau * round(self.state[2] / math.tau)
             self._carried = (self.t_s, self.state, (x, 0.0, upright + lean, 0.0))
             self._lift_s, self.held, self.action = math.inf, True, None
-            self._lead = _SLACK
+            self._lead, self._field_m = _SLACK, 0.0
             self._pending.clear()
         super().advance(now_us)
         if self._carried:
@@ -179,7 +200,12 @@ class CartPolePhysics(Physics):
             model = model._replace(viscous_n_s_m=self._friction_n_s_m, back_emf_n_s_m=0.0)
         track, force_n = self._track, self.action or 0.0
         shorted = self.action is None and not self.coasting
-        if self._flaws is None:
+        if self._pull_out_n:
+            field = Field(self._field_m, self.action or 0.0, self._pull_out_n)
+            self.state, self._lead, self._field_m, farthest_m = direct(_roam_stepped)(
+                model, self._flaws or NO_FLAWS, track, self.state, self._lead, field, duration_s
+            )
+        elif self._flaws is None:
             self.state, farthest_m = self._roam(
                 model, track, self.state, force_n, shorted, duration_s
             )
@@ -246,6 +272,50 @@ def _roam(
     return state, farthest_m
 
 
+@inner
+def _flawed_step(
+    model: Model,
+    flaws: Flaws,
+    track: Track,
+    state: State,
+    shaft: Shaft,
+    force_n: float,
+    step_s: float,
+) -> tuple[State, Shaft]:
+    state, shaft = flawed_substep(model, flaws, state, shaft, force_n, step_s)
+    state = _between_stops(model, track, state)
+    if not (flaws.play_m or flaws.stretch_m_n):  # With no belt, the end stops the shaft too.
+        shaft = Shaft(state[0], state[1], shaft.force_n)
+    return state, shaft
+
+
+@kernel
+def _roam_stepped(
+    model: Model,
+    flaws: Flaws,
+    track: Track,
+    state: State,
+    lead: Shaft,
+    field: Field,
+    duration_s: float,
+) -> tuple[State, Shaft, float, float]:
+    """As `_roam_flawed`, pulled by a stepper. It also gives the field's new lead."""
+    farthest_m = 0.0
+    shaft = Shaft(state[0] + lead.x_m, state[1] + lead.v_m_s, lead.force_n)
+    field_m = shaft.x_m + field.ahead_m
+    rotor_kg = model.cart_kg * (ROTOR_SHARE if flaws.play_m or flaws.stretch_m_n else 1.0)
+    count = max(1, math.ceil(duration_s / stepper.STEP_S - 1e-6))
+    for _ in range(count):
+        force_n = stepper.pull_n(
+            field.pull_out_n, rotor_kg, field_m - shaft.x_m, field.v_m_s - shaft.v_m_s
+        )
+        state, shaft = _flawed_step(model, flaws, track, state, shaft, force_n, duration_s / count)
+        field_m += field.v_m_s * duration_s / count
+        farthest_m = max(farthest_m, abs(state[0]))
+    lead = Shaft(shaft.x_m - state[0], shaft.v_m_s - state[1], shaft.force_n)
+    return state, lead, field_m - shaft.x_m, farthest_m
+
+
 @kernel
 def _roam_flawed(
     model: Model,
@@ -265,9 +335,6 @@ def _roam_flawed(
     for _ in range(count):
         if shorted:
             force_n = clip(-track.brake_drag_n_s_m * shaft.v_m_s, track.brake_limit_n)
-        state, shaft = flawed_substep(model, flaws, state, shaft, force_n, duration_s / count)
-        state = _between_stops(model, track, state)
-        if not (flaws.play_m or flaws.stretch_m_n):  # With no belt, the end stops the shaft too.
-            shaft = Shaft(state[0], state[1], shaft.force_n)
+        state, shaft = _flawed_step(model, flaws, track, state, shaft, force_n, duration_s / count)
         farthest_m = max(farthest_m, abs(state[0]))
     return state, Shaft(shaft.x_m - state[0], shaft.v_m_s - state[1], shaft.force_n), farthest_m

@@ -5,6 +5,7 @@ Only files are held to this. The profile in a log's header is a record, and must
 
 import math
 
+from plant_sim.actuator import acceleration_m_s2, top_speed_m_s
 from plant_sim.cartpole import FINE_STEP_S
 from plant_sim.profile import CartPole
 
@@ -52,14 +53,39 @@ def absurdity(profile: CartPole) -> str:
             f"{force_n:g} N could not move the cart both ways against {held_back_n:.3g} N",
             "cart.constant_force_n, cart.dry_friction_n and cart.friction_bias",
         )
+    if profile.ramped:
+        return _ramp_absurdity(profile, force_n - held_back_n)
     drag_n_s_m = cart.viscous_n_s_m * (1 + abs(cart.friction_bias)) + profile.motor.back_emf_n_s_m
     if force_n < LEAST_SPEED_M_S * drag_n_s_m:
         return _check(
             f"drag would hold the cart to {1e3 * force_n / drag_n_s_m:.2g} mm/s",
-            "cart.viscous_n_s_m and the motor's torque_n_m_a, back_emf_v_s_rad, resistance_ohm "
-            "and pulley_radius_m",
+            _motor_keys(profile),
         )
+    if profile.limits.acceleration_m_s2:
+        return "limits.acceleration_m_s2 is only for a rig that is told its acceleration"
     return ""
+
+
+def _ramp_absurdity(profile: CartPole, spare_n: float) -> str:
+    top_m_s, acceleration = top_speed_m_s(profile), acceleration_m_s2(profile)
+    if top_m_s < 5 * LEAST_SPEED_M_S:
+        return _check(f"the cart would reach {1e3 * top_m_s:.2g} mm/s", _motor_keys(profile))
+    if math.degrees(acceleration / profile.gravity_m_s2) < LEAST_LEAN_DEG:
+        finding = f"{acceleration:.2g} m/s² could not catch a lean of {LEAST_LEAN_DEG}°"
+        return _check(finding, f"limits.acceleration_m_s2, {_motor_keys(profile)}")
+    most = spare_n / (profile.cart.mass_kg + profile.pole.mass_kg)
+    if profile.limits.acceleration_m_s2 > most:
+        return f"limits.acceleration_m_s2 is more than the {most:.3g} that limits.force_n can give"
+    return ""
+
+
+def _motor_keys(profile: CartPole) -> str:
+    if profile.motor.stepper:
+        return "motor.top_speed_m_s and sensors.cart_m_per_count"
+    keys = "torque_n_m_a, back_emf_v_s_rad, resistance_ohm and pulley_radius_m"
+    if profile.motor.force_per_volt_n:
+        keys = "force_per_volt_n and drag_n_s_m"
+    return f"cart.viscous_n_s_m and the motor's {keys}"
 
 
 def _check(finding: str, keys: str) -> str:

@@ -177,6 +177,7 @@ class Limits(Section, frozen=True):
     angle_deg: Annotated[float, Meta(gt=0, le=12)]
     travel_m: Annotated[float, Meta(gt=0, le=2.4)]
     homing_share: Annotated[float, Meta(gt=0, le=0.5)] = 0.2
+    acceleration_m_s2: Annotated[float, Meta(ge=0, le=100)] = 0.0
 
     @property
     def angle_rad(self) -> float:

@@ -42,6 +42,8 @@ def profile_toml(profile: Profile) -> bytes:
     if isinstance(profile, CartPole):
         for key in profile.motor.foreign_keys:
             table["motor"].pop(key, None)
+        if not profile.limits.acceleration_m_s2:
+            del table["limits"]["acceleration_m_s2"]
         if profile.sensors.pole_sensor != "potentiometer":
             del table["sensors"]["dead_arc_deg"], table["sensors"]["dead_arc_at_deg"]
     return msgspec.toml.encode(table)

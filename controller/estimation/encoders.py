@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from controller.estimation.kalman import Belief, Kalman, Reading
+from plant_sim.actuator import actuator_of
 from plant_sim.cartpole import Model, wrap
 from plant_sim.profile import CartPole
 from plant_sim.runtime.jit import State, clip, inner
@@ -57,7 +58,7 @@ def tolerance_of(profile: CartPole) -> Tolerance:
         min(CART_DOUBT * limits.travel_m, CART_DOUBT_MOST_M) + 8 * sensors.cart_noise_m,
         POLE_DOUBT * limits.angle_rad + 8 * math.radians(sensors.pole_noise_deg),
         4 * math.radians(sensors.pole_noise_deg),
-        BREAKAWAY * profile.cart.dry_friction_n + BREAKAWAY_SHARE * limits.force_n,
+        BREAKAWAY * actuator_of(profile).cart.dry_friction_n + BREAKAWAY_SHARE * limits.force_n,
         GHOST_LIFE / profile.fall_rate_hz,
     )
 

@@ -14,6 +14,7 @@ from controller.estimation.kalman import (
     look_ahead,
     step,
 )
+from plant_sim.actuator import actuator_of
 from plant_sim.messages import Sample
 from plant_sim.profile import CartPole
 from plant_sim.runtime.jit import State, Vector, direct, kernel
@@ -29,7 +30,7 @@ class Estimator:
         self.knows_speed = False
         self._kalman = kalman_of(profile)
         self._tolerance = tolerance_of(profile)
-        self._forces = force_history(profile.period_s, profile.motor.delay_s)
+        self._forces = force_history(profile.period_s, actuator_of(profile).delay_s)
         self._period_s = profile.period_s
         self._latency_s = 0.0
         self._track = direct(_track)

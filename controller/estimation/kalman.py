@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from controller.policies.design import riccati
+from plant_sim.actuator import actuator_of
 from plant_sim.cartpole import (
     Model,
     advance_delayed,
@@ -87,7 +88,7 @@ def kalman_of(profile: CartPole) -> Kalman:
     cart_gain, pole_gain = np.linalg.solve(c @ p @ c.T + sensing, c @ p).tolist()
     return Kalman(
         model,
-        profile.motor.delay_s,
+        actuator_of(profile).delay_s,
         tuple(cart_gain),
         tuple(pole_gain),
         profile.fall_rate_hz,
@@ -134,7 +135,8 @@ def _learn(
 
     # Only a force on the cart changes the momentum of cart and pole together.
     mass_kg = model.mass_kg + 0.5 * dt_s * model.viscous_n_s_m
-    missed_n = (mass_kg * speed_m_s + moment_kg_m * spin_rad_s) / dt_s
+    recoil_kg_m = 0.0 if model.top_speed_m_s else moment_kg_m
+    missed_n = (mass_kg * speed_m_s + recoil_kg_m * spin_rad_s) / dt_s
     constant_n = _towards(belief.constant_n, belief.constant_n + missed_n, spent, FORCE_MEMORY)
     unexplained_n = _towards(belief.unexplained_n, missed_n, spent, MISFIT_SMOOTHING)
     misfit_n = max(abs(unexplained_n), _towards(belief.misfit_n, 0.0, spent, MISFIT_MEMORY))

@@ -14,6 +14,7 @@ from controller.estimation.kalman import (
     look_ahead,
     step,
 )
+from plant_sim.actuator import actuator_of
 from plant_sim.profile import CartPole
 from plant_sim.runtime.jit import Matrix, Vector, kernel
 
@@ -52,7 +53,7 @@ def estimate(
     columns = steps_s, forces_n, latencies_s, fresh, exact
     samples = _Samples(*(np.full(len(values), column, float) for column in columns))
     found = Estimates(*(np.zeros((len(values), width)) for width in (4, 4, 2)))
-    forces = force_history(profile.period_s, profile.motor.delay_s)
+    forces = force_history(profile.period_s, actuator_of(profile).delay_s)
     _filter(kalman_of(profile), forces, np.array(values, float, order="C"), samples, found)
     return found
 

@@ -14,6 +14,7 @@ import numpy as np
 from controller.logs.reader import Rows
 from controller.monitoring.creep import Creep
 from controller.monitoring.fits import Fits, Fitter
+from plant_sim.actuator import actuator_of
 from plant_sim.profile import CartPole
 
 RAISE_FITS, CLEAR_FITS = 3, 7  # how many in a row must agree
@@ -95,7 +96,7 @@ class _Motor(_Response):
 
     def __init__(self, profile: CartPole) -> None:
         super().__init__(profile.uncertainty.mass)
-        self._friction_n = profile.cart.dry_friction_n
+        self._friction_n = actuator_of(profile).cart.dry_friction_n
         self._least_n = self._friction_n + LEAST_FORCE_SHARE * profile.limits.force_n
         self._young_losses_n: deque[float] = deque()
         self._worst_loss_n: float | None = None

@@ -12,7 +12,8 @@ import numpy as np
 from controller.logs.reader import Rows
 from controller.logs.tally import Floats
 from controller.safety.states import Mode
-from plant_sim.cartpole import model_of
+from plant_sim.actuator import actuator_of
+from plant_sim.cartpole import model_of, recoil_kg_m
 from plant_sim.profile import CartPole
 
 COLUMNS = ("tick", "mode", "sampled", "echo_latency_us", "force", "sigma", "raw_x", "raw_theta")
@@ -40,7 +41,8 @@ class Motion:
         self._profile, self._model = profile, model_of(profile)
         self._cart_window = _window(CART_WINDOW_S / profile.period_s)
         self._pole_window = _window(POLE_WINDOW_FALLS / profile.fall_rate_hz / profile.period_s)
-        self._delay_ticks = math.ceil(profile.motor.delay_s / profile.period_s)
+        self._delay_s = actuator_of(profile).delay_s
+        self._delay_ticks = math.ceil(self._delay_s / profile.period_s)
         # How many rows before a tick its terms depend on.
         self._reach = max(len(self._cart_window), len(self._pole_window)) + self._delay_ticks + 3
         self._tail = {name: np.zeros(self._reach) for name in COLUMNS}
@@ -68,14 +70,14 @@ class Motion:
         sin, cos = np.sin(theta), np.cos(theta)
 
         answer_n = model.mass_kg * acceleration
-        answer_n += model.moment_kg_m * (spin_rate * cos - spin**2 * sin)
+        answer_n += recoil_kg_m(model) * (spin_rate * cos - spin**2 * sin)
         answer_n += model.viscous_n_s_m * speed + model.drag_bias_n_s_m * abs(speed)
         answer_n += model.dry_friction_n * sliding
         torque_n_m = model.inertia_kg_m2 * spin_rate + model.pivot_friction_n_m_s * spin
         lean_rad = sin - acceleration * cos / model.gravity_m_s2
         swing_rad = torque_n_m / (model.moment_kg_m * model.gravity_m_s2)
         latency_s = np.minimum(columns["echo_latency_us"] / 1e6, period_s)
-        delay = (self._profile.motor.delay_s + latency_s) / period_s
+        delay = (self._delay_s + latency_s) / period_s
         return Terms(
             tick=columns["tick"],
             force_n=_smooth(self._acting(force_n, delay), self._cart_window),

@@ -1,4 +1,4 @@
-"""The one brake that is certain: the shorted motor. At any moment it may be all there is.
+"""The one brake that is certain: the shorted motor, or a ramped rig's own ramp to rest.
 
 Under a drag b, the momentum p of cart and pole carries them to x + p / b, whatever the pole does,
 and a force F moves that resting point at F / b. If the link dies, the rig holds its last force
@@ -9,7 +9,8 @@ of the end stop. Dry friction is left out: a swinging pole shakes the cart free 
 import math
 from typing import NamedTuple
 
-from plant_sim.cartpole import model_of
+from plant_sim.actuator import actuator_of
+from plant_sim.cartpole import model_of, recoil_kg_m
 from plant_sim.profile import CartPole
 from plant_sim.runtime.jit import State, clip, inner, kernel
 
@@ -36,9 +37,9 @@ def brake_of(profile: CartPole) -> Brake:
     """The brake of the heaviest and freest plant within the profile's uncertainty."""
     model, doubt, force_n = model_of(profile), profile.uncertainty, profile.limits.force_n
     mass_kg = model.mass_kg * (1 + doubt.mass)
-    lever_m = model.moment_kg_m / model.mass_kg
+    lever_m = recoil_kg_m(model) / model.mass_kg
     weakest = (1 - doubt.friction) / GLIDE_RESERVE
-    own_n_s_m = profile.motor.brake_drag_n_s_m
+    own_n_s_m = actuator_of(profile).brake_drag_n_s_m
     driven_n_s_m = weakest * model.viscous_n_s_m
     shorted_n_s_m = max(driven_n_s_m + weakest * own_n_s_m, LEAST_DRAG_N_S_M)
     # The dropped pole rocks the cart about its resting point: the less, the more drag holds it.

@@ -3,6 +3,7 @@
 from controller.safety.brake import brake_of, resting_point, stoppable_force
 from controller.safety.guard import clamp
 from controller.safety.states import Fault
+from plant_sim.actuator import actuator_of
 from plant_sim.cartpole import model_of
 from plant_sim.profile import CartPole
 from plant_sim.runtime.jit import State, direct
@@ -25,7 +26,7 @@ class Envelope:
         self._end_stop_m, self._force_n = profile.cart.end_stop_m, profile.limits.force_n
         self._slow_m_s, self._slow_rad_s = SLOW_CART * speed_m_s, SLOW_POLE * spin_rad_s
         self._stopped_m_s = STOPPED * speed_m_s
-        loop_s = max(profile.period_s, 0.01) + 2 * profile.motor.delay_s
+        loop_s = max(profile.period_s, 0.01) + 2 * actuator_of(profile).delay_s
         self._gain_n_s_m = BRAKE_SHARE * model.mass_kg / loop_s
         self._shorted = brake_of(profile)
         self._resting_point, self._stoppable = direct(resting_point), direct(stoppable_force)

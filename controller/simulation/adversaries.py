@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from controller.policies.design import lqr_gains
 from controller.policies.policy import Policy
 from controller.safety.guard import Guard
+from plant_sim.actuator import with_gain
 from plant_sim.profile import CartPole
 from plant_sim.runtime.jit import Vector
 
@@ -58,6 +59,8 @@ def varied(profile: CartPole, cart: float, pole: float, length: float, friction:
     doubt = profile.uncertainty
     cart, pole = 1 + cart * doubt.mass, 1 + pole * doubt.mass
     length, friction = 1 + length * doubt.length, 1 + friction * doubt.friction
+    if profile.ramped:  # A ramp hides the cart's mass. Its own gain is as much in doubt.
+        profile = with_gain(profile, 1 / cart)
     return replace(
         profile,
         cart=replace(

@@ -8,6 +8,7 @@ from controller.safety.states import Margins
 from controller.simulation.adversaries import adversaries, corners, outages
 from controller.simulation.rollout import loop_of, roll_out, with_plant
 from hil import packets
+from plant_sim.actuator import actuator_of
 from plant_sim.errors import UprightError
 from plant_sim.profile import CartPole, Profile
 
@@ -43,7 +44,7 @@ def derive_margins(profile: CartPole, exact: bool, latency_s: float) -> Margins:
     hostile = list(adversaries(profile).values())
     trials = [(plant, *adversary) for plant in corners(profile) for adversary in hostile]
     doubt = profile.uncertainty
-    sticking = profile.cart.dry_friction_n / limits.force_n
+    sticking = actuator_of(profile).cart.dry_friction_n / limits.force_n
     force_share = 1 / (1 + FORCE_RESERVE * (doubt.mass + doubt.length + doubt.friction + sticking))
     shares = np.array([WIDEST, WIDEST, force_share])
     while shares.min() >= NARROWEST:

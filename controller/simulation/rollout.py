@@ -11,6 +11,7 @@ from controller.policies.law import SIGMA, Law, forget
 from controller.policies.policy import Policy
 from controller.safety.predictive_filter import PredictiveFilter, filter_force, filter_of
 from plant_sim import cost as costs
+from plant_sim.actuator import actuator_of
 from plant_sim.cartpole import (
     Encoders,
     Model,
@@ -66,7 +67,7 @@ def loop_of(
     return Loop(
         model_of(profile),
         NO_FLAWS,
-        profile.motor.delay_s,
+        actuator_of(profile).delay_s,
         encoders_of(profile),
         profile.sensors.exact,
         float(latency_s),
@@ -81,7 +82,7 @@ def loop_of(
 
 
 def with_plant(loop: Loop, truth: CartPole, flaws: Flaws = NO_FLAWS) -> Loop:
-    return loop._replace(model=model_of(truth), flaws=flaws, delay_s=truth.motor.delay_s)
+    return loop._replace(model=model_of(truth), flaws=flaws, delay_s=actuator_of(truth).delay_s)
 
 
 def roll_out(

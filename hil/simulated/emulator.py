@@ -9,20 +9,28 @@ from hil.packets import (
     Config,
     Hello,
     Ident,
+    MotorKind,
     Opcode,
     Poll,
+    Query,
+    RampAdopted,
+    RampConfig,
+    Rates,
     Reading,
     RigFault,
     Status,
 )
 from hil.simulated.faults import Injection
 from hil.simulated.hardware import CHIP_WATCHDOG_US, RESTART_US, WRAP_CLOCK_US, WRAP_COUNT, Hardware
+from hil.simulated.ramped_drive import RampedDrive
 from plant_sim.interlock import Interlock
 
 # No host can talk a rig into a longer watchdog than this.
 MAX_TIMEOUT_US = 300_000
 # How long the physics may lag while no frame arrives.
 LAG_US = 50_000
+# It has no limits of its own, and gives those of a fast board.
+EDGE_RATE, STEP_RATE = 1_000_000, 200_000
 
 
 class Emulator:
@@ -52,7 +60,7 @@ class Emulator:
             if now_us < self._reset_us:
                 return []
             self.reboot(self._reset_us, RESTART_US)
-        self.interlock.watch(now_us)
+        self._watch(now_us)
         if now_us - self.physics.t_s * 1e6 > LAG_US + self.interlock.period_us:
             self._measure(now_us)
         sent, self._outbox = self._outbox, []
@@ -64,6 +72,7 @@ class Emulator:
     def receive(self, data: bytes, now_us: int) -> None:
         if now_us < self._awake_us or self._reset_us is not None:
             return
+        self._watch(now_us)
         for packet in self._decoder.packets(data):
             reply: packets.Packet | None = None
             match packet:
@@ -74,19 +83,24 @@ class Emulator:
                 case Hello():
                     zero = self._zero * self._absolute
                     reply = Ident(self._version, self._status(), zero, zero)
-                case Config():
+                case Query():
+                    reply = Rates(EDGE_RATE, STEP_RATE * self.hardware.stepper)
+                case Config() | RampConfig() if not isinstance(packet, RampAdopted):
                     reply = self._configure(packet, now_us)
             if reply:
                 self._outbox.append((now_us, packets.encode(reply)))
 
     def reboot(self, now_us: int, silence_us: int) -> None:
+        self._watch(now_us)
         self.interlock.short(now_us)
+        self.drive.cut(now_us)
         self.physics.advance(now_us)
         self._start(now_us + silence_us)
 
     def suffer(self, fault: Injection) -> None:
         match fault.name:
             case "hang" if fault.value:
+                self._watch(fault.at_us)
                 self._reset_us = self._reset_us or fault.at_us + CHIP_WATCHDOG_US
             case "drift":
                 self._set_clock(fault.at_us, self._clock_us(fault.at_us))
@@ -99,6 +113,7 @@ class Emulator:
             case "version":
                 self._version = int(fault.value)
             case _:
+                self._watch(fault.at_us)
                 self.hardware.suffer(fault)
                 if self._reset_us is None:
                     self._measure(fault.at_us)
@@ -109,14 +124,18 @@ class Emulator:
         self._decoder = packets.Decoder()
         self._config: Adopted | None = None
         self._reset_us = None
-        self.interlock = Interlock(self.hardware, 0, 0)
+        self.drive = RampedDrive(self.hardware)
+        self.interlock = Interlock(self.drive, 0, 0)
+        self._pole = 0  # as last read
         if not self._absolute:
             self._origin = self.hardware.counts(self._readings)
 
-    def _configure(self, config: Config, now_us: int) -> Adopted:
+    def _configure(self, config: Config | RampConfig, now_us: int) -> Adopted | RampAdopted:
         self.interlock.short(now_us)
         timeout_us = min(config.timeout_us, MAX_TIMEOUT_US)
-        drive_limit = min(config.drive_limit, self.max_drive)
+        own = MotorKind.STEPPER if self.hardware.stepper else MotorKind.DC
+        suits = getattr(config, "motor", MotorKind.DC) == own
+        drive_limit = min(config.drive_limit, self.max_drive) * suits
         self._config = Adopted(
             min(config.period_us, timeout_us),
             timeout_us,
@@ -126,7 +145,21 @@ class Emulator:
             config.cart_travel,
         )
         self.interlock.period_us, self.interlock.timeout_us = self._config.period_us, timeout_us
-        return self._config
+        ramp = None
+        if isinstance(config, RampConfig):
+            ramp = RampAdopted(*self._config, own, min(config.top_rate, STEP_RATE), *config[-4:])
+        self.drive.configure(now_us, ramp)
+        return ramp or self._config
+
+    def _watch(self, now_us: int) -> None:
+        """Bring the ramp and the watchdog up to date. A firmware that hangs does neither."""
+        if self._reset_us is not None:
+            return
+        while self.drive.next_us <= now_us:
+            self.interlock.watch(int(self.drive.next_us))
+            if self.drive.next_us <= now_us:
+                self.drive.check()
+        self.interlock.watch(now_us)
 
     def _reading(self, seq: int, now_us: int) -> Reading:
         cart, pole = self._measure(now_us)
@@ -155,16 +188,20 @@ class Emulator:
             jogging = opcode == Opcode.JOG
             limit = config.jog_limit if jogging else config.drive_limit
             self.interlock.drive(now_us, seq, value, limit, jogging)
+            self.drive.jogging = self.interlock.jogging
 
     def _measure(self, now_us: int) -> tuple[int, int]:
         """Read the counters and the contacts, and hold the limits against them."""
         hardware, interlock, config = self.hardware, self.interlock, self._config
-        interlock.watch(now_us)
+        self._watch(now_us)
         self.physics.advance(now_us)
         self._readings += 1
         cart, pole = hardware.counts(self._readings)
         cart = packets.signed32(cart - self._origin[0] + self._zero)
-        pole = packets.signed32(pole - self._origin[1] + self._zero)
+        if hardware.angle_readable:
+            self._pole = packets.signed32(pole - self._origin[1] + self._zero)
+        else:
+            interlock.trip(now_us, "sensor")
         if config and interlock.driving and not interlock.jogging:
             if abs(packets.signed32(cart - config.cart_centre)) > config.cart_travel:
                 interlock.trip(now_us, "travel")
@@ -173,10 +210,13 @@ class Emulator:
         # A host may recover from a watchdog or the travel limit by itself, and never from these.
         if hardware.estop_open:
             interlock.short(now_us)
+            self.drive.cut(now_us)
             interlock.fault = "estop"
         elif interlock.fault in ("watchdog", "travel") and hardware.switch_open:
             interlock.fault = "switch"
-        return cart, pole
+        elif interlock.fault in ("watchdog", "travel") and not hardware.angle_readable:
+            interlock.fault = "sensor"
+        return cart, self._pole
 
     def _status(self) -> int:
         return (
@@ -185,6 +225,7 @@ class Emulator:
             | Status.DRIVING.value * self.interlock.driving
             | Status.SWITCH.value * self.hardware.switch_open
             | Status.HELD.value * self._held
+            | Status.SLOWING.value * self.drive.slowing
         )
 
     def _clock_us(self, now_us: int) -> int:

@@ -40,6 +40,7 @@ KINDS = {
     "version": Kind(2, 0, 255),
     "hang": Kind(1, 0, 1),
     "estop": Kind(1, 0, 1),
+    "sensor": Kind(1, 0, 1),
     "switches": Kind(0.005, 0, 1),
     "open-switch": Kind(1, 0, 1),
     "jam": Kind(1, 0, 1),

@@ -5,7 +5,7 @@ import math
 from hil.packets import FULL_SCALE
 from hil.simulated import usual_flaws
 from hil.simulated.faults import Injection
-from hil.units import Units
+from hil.units import Duty, Units
 from plant_sim.cartpole import encoders_of
 from plant_sim.physics import CartPolePhysics
 from plant_sim.profile import CartPole
@@ -18,6 +18,8 @@ RESTART_US = 65_000
 # From here both counters wrap each time they pass their zero, and the clock wraps after 2 s.
 WRAP_COUNT = 2**31 - 1
 WRAP_CLOCK_US = 2**32 - 2_000_000
+# A stepper cannot feel the ends of its track, so it always has switches, this far from them.
+SWITCH_M = 0.005
 
 
 class Encoder:
@@ -36,7 +38,10 @@ class Encoder:
 
 class Hardware:
     def __init__(self, profile: CartPole, seed: int, hanging: bool) -> None:
-        self.physics = CartPolePhysics(profile, seed, hanging)
+        self.physics = CartPolePhysics(profile, seed, hanging, bare=True)
+        self.stepper = profile.motor.stepper
+        self._duty = None if self.stepper else Duty(profile.motor)
+        self.angle_readable = True
         self.estop_open = False
         self._profile, self._units, self._seed = profile, Units(profile), seed
         self._encoders, self._read = encoders_of(profile), direct(read_encoders)
@@ -46,7 +51,7 @@ class Hardware:
         # What a miswired driver gives, as shares of the supply.
         self._stray = self._stray_at_zero = 0.0
         self._end_stop_m = profile.cart.end_stop_m
-        self._switch_m = math.inf
+        self._switch_m = self._end_stop_m - SWITCH_M if self.stepper else math.inf
         self._switch_broken = False
         self._multiples: dict[str, float] = {}  # of the usual flaws
         # The angle's zero is off by `_crept_rad + _creep_rad_s × time`.
@@ -57,12 +62,21 @@ class Hardware:
         return self._switch_broken or abs(self.physics.state[0]) >= self._switch_m
 
     def drive(self, now_us: int, value: float) -> None:
+        """A DC motor's duty. To a stepper it is a standstill under power."""
         self._value = value
+        if self._duty is None:
+            self.step(now_us, 0.0)
+            return
         if self._stray:  # It takes the direction pins for its inputs, and never sees the PWM.
             value = self._stray * math.copysign(FULL_SCALE, value)
         elif not value:
             value = self._stray_at_zero * FULL_SCALE
-        self.physics.drive(now_us, self._motor_sign * self._units.force(value))
+        self.physics.drive(now_us, self._motor_sign * self._duty.force(value))
+
+    def step(self, now_us: int, steps_per_s: float) -> None:
+        sensors = self._profile.sensors
+        step_m = self._motor_sign * sensors.cart_sign * sensors.cart_m_per_count
+        self.physics.drive(now_us, steps_per_s * step_m)
 
     def short(self, now_us: int) -> None:
         if self._stray:
@@ -75,6 +89,8 @@ class Hardware:
         """The counts from centre and upright, `ahead_s` from now. Each `reading` has its noise."""
         state = self._sensed(ahead_s)
         cart, pole = self._units.counts(*self._read(self._encoders, state, self._seed, reading))
+        if self.stepper:  # Steps are counted as they are made, whichever way the motor turns.
+            cart *= self._motor_sign
         return self._cart.count(cart), self._pole.count(pole)
 
     def suffer(self, fault: Injection) -> None:
@@ -100,6 +116,8 @@ class Hardware:
                 physics.jam(on)
             case ["lift"] if on:
                 physics.lift(fault.at_us)
+            case ["sensor"]:
+                self.angle_readable = not on
             case ["estop"]:
                 self.estop_open = on
             case ["open", "switch"]:
@@ -112,7 +130,7 @@ class Hardware:
                 self._creep_rad_s = rate_rad_s
             case _ if fault.name in (usual_flaws.ALL, *usual_flaws.NAMES):
                 self._multiples[fault.name] = fault.value
-                physics.set_flaws(*usual_flaws.with_flaws(self._profile, self._multiples))
+                physics.set_flaws(*usual_flaws.with_flaws(self._profile, self._multiples, True))
 
     def _sensed(self, ahead_s: float = 0.0) -> State:
         x, v, theta, omega = self.physics.sensed

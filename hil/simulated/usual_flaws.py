@@ -22,10 +22,21 @@ DEAD_BAND_SHARE = 0.025  # of the supply
 CREEP_RAD_S = math.radians(1) / 60
 
 
-def with_flaws(profile: CartPole, multiples: Mapping[str, float]) -> tuple[Model, Flaws]:
+def with_flaws(
+    profile: CartPole, multiples: Mapping[str, float], bare: bool = False
+) -> tuple[Model, Flaws]:
     """The profile's rig with these multiples of the usual flaws. A flaw's own name beats ALL."""
     times = {name: multiples.get(name, multiples.get(ALL, 0.0)) for name in NAMES}
-    model, cart, motor, limits = model_of(profile), profile.cart, profile.motor, profile.limits
+    model, cart, motor, limits = (
+        model_of(profile, bare),
+        profile.cart,
+        profile.motor,
+        profile.limits,
+    )
+    if model.top_speed_m_s:  # A ramp is not a force, so it has no dead band.
+        times["dead-band"] = 0.0
+    if motor.stepper:  # Its driver forces the current, which therefore does not lag.
+        times["lag"] = 0.0
     downhill_n = model.mass_kg * model.gravity_m_s2 * math.sin(times["tilt"] * TILT_RAD)
     bias = cart.friction_bias + times["uneven-friction"] * FRICTION_BIAS
     bias = max(-MOST_FRICTION_BIAS, min(MOST_FRICTION_BIAS, bias))

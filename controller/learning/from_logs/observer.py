@@ -12,6 +12,7 @@ from controller.estimation import offline
 from controller.estimation.kalman import force_history
 from controller.learning.lstd.critic import Transitions
 from controller.recordings.recording import Mask, Recording, cuts
+from plant_sim.actuator import actuator_of
 from plant_sim.profile import CartPole
 from plant_sim.runtime.jit import Matrix
 
@@ -33,8 +34,8 @@ def observe(recording: Recording, profile: CartPole, wanted: Mask, offset_rad: f
     fresh, at = cuts(recording), np.arange(len(recording))
     # At first the filter knows neither the velocities nor the forces that are on their way.
     age = at - np.maximum.accumulate(at * fresh)
-    settled = age >= len(force_history(profile.period_s, profile.motor.delay_s))
-    if not profile.motor.delay_s:
+    settled = age >= len(force_history(profile.period_s, actuator_of(profile).delay_s))
+    if not actuator_of(profile).delay_s:
         settled |= recording["exact"]
     usable = (settled & ~recording["missed"])[:-1] & ~fresh[1:]
     usable &= np.abs(np.diff(recording["t"]) / profile.period_s - 1) <= STEP_TOLERANCE

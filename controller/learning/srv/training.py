@@ -11,6 +11,7 @@ from controller.learning.srv.networks import Architecture, Gains, Networks
 from controller.learning.trainers import Trained
 from controller.policies.laws import srv
 from controller.policies.network import BLEND
+from plant_sim.actuator import actuator_of
 from plant_sim.profile import CartPole, Truck
 
 MIXTURE = Architecture(groups=1, experts=6, centres=12, mixing=BLEND, mirrored=True)
@@ -44,7 +45,7 @@ def train_pole_gains(profile: CartPole, seed: int) -> Trained:
     starts = rng.permutation(env.recoverable_starts(400))
     checks, starts = starts[: len(starts) // 4], starts[len(starts) // 4 :]
     # Enough to move a cart that dry friction holds.
-    noise = 0.01 + profile.cart.dry_friction_n / profile.action_limit
+    noise = 0.01 + actuator_of(profile).cart.dry_friction_n / profile.action_limit
     best = Best(lambda policy: env.judge(policy, checks, episodes=4), method="lstd", seed=seed)
     place_rbfs(networks, explore(env, networks.policy, starts[:30], noise).rows, rng, SHARPNESS)
     best.offer(networks)

@@ -40,6 +40,7 @@ def critic_of(safety: PredictiveFilter, rate_hz: float, nodes: Nodes = NODES) ->
         math.sqrt(model.mass_kg / (2 * force_n * travel_m)),
         model.mass_kg * rate_hz / force_n / 5,
     )
+    speed_m_s = min(speed_m_s, model.top_speed_m_s or speed_m_s)
     most_n = [
         [
             filter_swing(safety, (x, v, math.pi, 0.0), 0.0, force_n)

@@ -66,7 +66,7 @@ def corrected(findings: Findings, profile: CartPole, track_m: float | None = Non
     stretch = track_m / findings.track_m if track_m else 1.0
     ratio = scale_ratio(findings, profile) / stretch
     # Without a tape measure, either scale could be the wrong one.
-    factors = _EDGE_FACTORS if track_m else (1,)
+    factors = _EDGE_FACTORS if track_m and sensors.pole_sensor == "encoder" else (1,)
     factor = next((factor for factor in factors if _near_one(ratio / factor)), None)
     if factor is None:
         remedy = "and --track-m" if track_m else "or measure the cart's travel and give --track-m"

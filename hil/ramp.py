@@ -12,7 +12,7 @@ from scipy.signal import lfilter
 
 from hil.homing import ZERO_JOG_S, Homing, HomingFailed, Routine
 from hil.swing import fit_swing
-from plant_sim.profile import CartPole
+from plant_sim.profile import MOST_HOMING_SHARE, CartPole, Motor
 
 # The rig's motor, pole and cart encoder may be this many times the draft's, either way.
 SPREAD = 3.0
@@ -24,18 +24,33 @@ MOVED_COUNTS = 10
 # The first homing is slower than later ones, since it knows its speed only roughly.
 PACE = 0.7
 SPARE_DUTY = 0.15  # beyond what that speed takes, for the tight spots
+# Until it is fitted, a strong motor is taken to answer this late, as one with a heavy rotor does.
+FIRST_DELAY_S = 0.008
+
+
+def by_force(motor: Motor, force_n_v: float, drag_n_s_m: float, dead_band_v: float) -> Motor:
+    """Another motor on the same driver and supply. It is ramped if its drag is given."""
+    return replace(
+        motor,
+        resistance_ohm=0.0,
+        torque_n_m_a=0.0,
+        pulley_radius_m=0.0,
+        back_emf_v_s_rad=0.0,
+        force_per_volt_n=force_n_v,
+        drag_n_s_m=drag_n_s_m,
+        dead_band_v=dead_band_v,
+        command="acceleration" if drag_n_s_m else "auto",
+    )
 
 
 def in_volts(draft: CartPole, most_v: float) -> CartPole:
     """A profile on which a newton is a volt, and homing may use `most_v`."""
-    motor = replace(
-        draft.motor, resistance_ohm=1.0, torque_n_m_a=1.0, pulley_radius_m=1.0, dead_band_v=0.0
-    )
+    motor = by_force(draft.motor, 1.0, 0.0, 0.0)
     return replace(
         draft,
         cart=replace(draft.cart, dry_friction_n=0.0),
         motor=motor,
-        limits=replace(draft.limits, force_n=most_v, homing_share=1.0),
+        limits=replace(draft.limits, force_n=most_v, homing_share=1.0, acceleration_m_s2=0.0),
     )
 
 
@@ -51,10 +66,16 @@ def with_length(profile: CartPole, length_m: float) -> CartPole:
 
 
 class Ramp(Homing):
-    """Its profile is from `in_volts`, and `step` gives volts."""
+    """Its profile is from `in_volts`, and `step` gives volts.
 
-    def __init__(self, profile: CartPole) -> None:
+    A motor that is to be ramped is `strong`. A step of its voltage would be a blow, so its pulses
+    are rounded, and it gets no more than `stall_v` while the cart stands.
+    """
+
+    def __init__(self, profile: CartPole, strong: Motor | None, stall_v: float) -> None:
         super().__init__(profile)
+        self._strong, self._stall_v = strong, stall_v
+        self._least_v = math.inf  # of the pulses that moved the cart
         self.ended = False
         self._swing_s *= math.sqrt(SPREAD)
         self._volts: list[float] = []  # beside the path
@@ -86,14 +107,20 @@ class Ramp(Homing):
         """Returns the cart's mean speed."""
         until_s, began_m = self._t + PULSE_S, self._x
         while self._t < until_s:
-            self._volts.append(volts)
-            yield from self._push(volts)
+            now_v = volts
+            if self._strong:
+                now_v *= math.sin(math.pi * (until_s - self._t) / PULSE_S)
+                now_v = now_v if self._v else max(-self._stall_v, min(self._stall_v, now_v))
+            self._volts.append(now_v)
+            yield from self._push(now_v)
             self._swung_rad = max(self._swung_rad, abs(self._angle - self._rest_rad))
             if self._at_switch:
                 raise HomingFailed("a limit switch has opened; start with the cart near the middle")
         moved_m = abs(self._x - began_m)
         moved = moved_m > MOVED_COUNTS * self._profile.sensors.cart_m_per_count + self._blur_m
         self._moving += [moved] * (len(self._volts) - len(self._moving))
+        if moved and volts:
+            self._least_v = min(self._least_v, abs(volts))
         return moved_m / PULSE_S
 
     def _check_answer(self, swaying_rad: float) -> None:
@@ -104,9 +131,12 @@ class Ramp(Homing):
                 "check its wires and its coupling"
             )
         if not any(self._moving):
+            share = min(self._limit_n, self._stall_v) / self._profile.motor.supply_v
             raise HomingFailed(
-                f"the cart does not move at {self._limit_n / self._profile.motor.supply_v:.0%} of "
-                "the supply; check the motor's power and the driver's wiring, and free the cart"
+                f"the cart does not move at {share:.0%} of the supply; check the motor's power and "
+                "the driver's wiring, and free the cart"
+                + ", or give the driver's motor.dead_band_v"
+                * bool(self._strong)
             )
         if not swung:
             raise HomingFailed(
@@ -130,14 +160,16 @@ class Ramp(Homing):
         drag_n_s_m = (profile.cart.mass_kg + profile.pole.mass_kg) / lag_s
         force_n_v = drag_n_s_m * speed_m_s_v
         jog_v = self._speed_m_s / speed_m_s_v + SPARE_DUTY * profile.motor.supply_v
+        jog_n = force_n_v * min(jog_v, self._limit_n - idle_v)
+        motor = by_force(profile.motor, force_n_v, 0.0, idle_v)
+        if self._strong:
+            # Its lag is too short to measure, so its strength is the draft's.
+            force_n_v, drag_n_s_m = self._strong.force_n_v, 0.0
+            motor = by_force(motor, force_n_v, force_n_v / speed_m_s_v, idle_v)
+            motor = replace(motor, delay_s=max(motor.delay_s, FIRST_DELAY_S))
+            jog_n = MOST_HOMING_SHARE * self._strong.force_n(self._stall_v)
         # Only two signs matter. Reversing the third too would mirror the rig.
-        motor = replace(
-            profile.motor,
-            torque_n_m_a=force_n_v,
-            back_emf_v_s_rad=0.0,
-            dead_band_v=idle_v,
-            sign=1 if profile.motor.sign == motor_sign else -1,
-        )
+        motor = replace(motor, sign=1 if profile.motor.sign == motor_sign else -1)
         sensors = replace(
             profile.sensors,
             cart_m_per_count=profile.sensors.cart_m_per_count * stretch,
@@ -148,7 +180,7 @@ class Ramp(Homing):
             cart=replace(profile.cart, viscous_n_s_m=drag_n_s_m),
             motor=motor,
             sensors=sensors,
-            limits=replace(profile.limits, force_n=force_n_v * min(jog_v, self._limit_n - idle_v)),
+            limits=replace(profile.limits, force_n=jog_n),
         )
 
     def _fit_speeds(self) -> tuple[float, float, float]:
@@ -157,7 +189,7 @@ class Ramp(Homing):
         moving, volts = np.array(self._moving), np.array(self._volts)
         speeds, step_s = (np.diff(x) / np.diff(t))[moving], np.median(np.diff(t))
         fits = []
-        for idle_v in np.linspace(0, np.abs(volts[moving & (volts != 0)]).min() + 0.2, 40):
+        for idle_v in np.linspace(0, self._least_v + 0.2, 40):
             felt = moving * (volts - np.clip(volts, -idle_v, idle_v))
             for lag_s in np.geomspace(0.015, 1.0, 20):
                 kept = math.exp(-step_s / lag_s)

@@ -13,6 +13,7 @@ NonNegative = Annotated[float, Meta(ge=0, le=1e4)]
 Share = Annotated[float, Meta(ge=0, le=0.5)]
 Sign = Literal[1, -1]
 
+MOST_HOMING_SHARE = 0.5
 EXPLORE_SHARE = 0.15  # of the action limit
 # A motor this strong, which a clamp on its voltage would hold below this speed, is ramped instead.
 STRONG_N, CRAWL_M_S = 30.0, 0.25
@@ -176,7 +177,7 @@ class Limits(Section, frozen=True):
     force_n: Annotated[float, Meta(gt=0, le=10)]
     angle_deg: Annotated[float, Meta(gt=0, le=12)]
     travel_m: Annotated[float, Meta(gt=0, le=2.4)]
-    homing_share: Annotated[float, Meta(gt=0, le=0.5)] = 0.2
+    homing_share: Annotated[float, Meta(gt=0, le=MOST_HOMING_SHARE)] = 0.2
     acceleration_m_s2: Annotated[float, Meta(ge=0, le=100)] = 0.0
 
     @property

@@ -9,6 +9,7 @@ import math
 import mujoco
 
 from referee.rigs import GRAVITY_M_S2, Rig
+from referee.stepper import spring_of
 
 STEP_S = 0.001
 # The most of the belt's oscillation that one step may cover.
@@ -27,11 +28,12 @@ def has_belt(rig: Rig) -> bool:
 
 
 def step_for(rig: Rig) -> float:
-    """The longest step that divides a millisecond and resolves the belt."""
-    if not has_belt(rig):
+    """The longest step that divides a millisecond and resolves the belt and a stepper's field."""
+    stiffness_n_m = has_belt(rig) * _belt_n_m(rig) + spring_of(rig)[0]
+    if not stiffness_n_m:
         return STEP_S
     reduced_kg = rig.cart_kg * rig.rotor_share * (1 - rig.rotor_share)
-    rate_rad_s = math.sqrt(_belt_n_m(rig) / reduced_kg)
+    rate_rad_s = math.sqrt(stiffness_n_m / reduced_kg)
     return STEP_S / math.ceil(rate_rad_s * STEP_S / BELT_STEP_RAD)
 
 
@@ -45,7 +47,8 @@ def build(rig: Rig, step_s: float) -> mujoco.MjModel:
     flaws, belt = rig.flaws, has_belt(rig)
     rotor_kg = rig.cart_kg * rig.rotor_share
     # The rotor has inertia along the track, but no weight.
-    rotor_armature = rotor_kg + 0.5 * step_s * rig.back_emf_n_s_m
+    drag_n_s_m = spring_of(rig)[1] if rig.pull_out_n else rig.back_emf_n_s_m
+    rotor_armature = rotor_kg + 0.5 * step_s * drag_n_s_m
     cart_armature = 0.5 * step_s * rig.viscous_n_s_m + (0 if belt else rotor_armature)
     rotor = f"""
         <body>
@@ -96,6 +99,11 @@ def _belt_n_m(rig: Rig) -> float:
 
 
 def _motor(rig: Rig, joint: str, step_s: float) -> str:
+    if rig.pull_out_n:
+        stiffness_n_m, damping_n_s_m = spring_of(rig)
+        return f"""
+        <intvelocity joint="{joint}" kp="{stiffness_n_m}" kv="{damping_n_s_m}" actrange="-1e3 1e3"
+                     forcerange="{-rig.pull_out_n} {rig.pull_out_n}"/>"""
     flaws, ohms = rig.flaws, rig.resistance_ohm
     shaft = f'joint="{joint}" gear="{1 / rig.pulley_radius_m}" resistance="{ohms}"'
     # Temperature is counted in units of the rise that the cold stall's heat would hold.

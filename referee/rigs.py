@@ -63,6 +63,8 @@ class Rig:
     torque_n_m_a: float = 0.1336
     back_emf_v_s_rad: float = 0.2842
     pulley_radius_m: float = 0.0198
+    pull_out_n: float = 0.0  # makes the motor a stepper, which has none of the five values above
+    top_speed_m_s: float = 0.0  # a stepper's
     delay_s: float = 0.004
     coasts: bool = False  # a motor that is off is left open, not shorted
     cart_m_per_count: float = 0.000069
@@ -91,6 +93,18 @@ class Rig:
 
 
 BENCH = Rig()
+# These two take accelerations, so they need a board that ramps them.
+STEPPER = Rig(
+    name="stepper", period_s=0.01, cart_kg=0.45, end_stop_m=0.25, viscous_n_s_m=1.0,
+    dry_friction_n=1.0, pole_kg=0.06, inertia_kg_m2=0.00065, pivot_n_m_s=0.0002, pull_out_n=20.0,
+    top_speed_m_s=0.7, delay_s=0.001, cart_m_per_count=5e-5, travel_m=0.18,
+)  # fmt: skip
+GEARMOTOR = Rig(
+    name="gearmotor", period_s=0.01, cart_kg=0.6, end_stop_m=0.3, viscous_n_s_m=2.0,
+    dry_friction_n=1.0, pole_kg=0.08, centre_of_mass_m=0.2, inertia_kg_m2=0.001067,
+    pivot_n_m_s=0.0002, resistance_ohm=2.18, torque_n_m_a=0.151, back_emf_v_s_rad=0.208,
+    pulley_radius_m=0.00637, cart_m_per_count=3.34e-5, force_n=10.0, travel_m=0.24,
+)  # fmt: skip
 
 
 def usual_flaws(rig: Rig) -> Flaws:
@@ -172,15 +186,7 @@ def profile_of(rig: Rig, uncertainty: float = 0.05, error_seed: int | None = Non
             "inertia_kg_m2": rig.inertia_kg_m2 * pole * length**2,
             "viscous_n_m_s": rig.pivot_n_m_s * pivot,
         },
-        "motor": {
-            "supply_v": rig.supply_v,
-            "resistance_ohm": rig.resistance_ohm,
-            "torque_n_m_a": rig.torque_n_m_a,
-            "back_emf_v_s_rad": rig.back_emf_v_s_rad,
-            "pulley_radius_m": rig.pulley_radius_m,
-            "delay_s": rig.delay_s,
-            "sign": rig.signs[0],
-        },
+        "motor": _motor_of(rig),
         "sensors": {
             "cart_m_per_count": rig.cart_m_per_count,
             "pole_counts_per_turn": rig.pole_counts_per_turn,
@@ -189,6 +195,21 @@ def profile_of(rig: Rig, uncertainty: float = 0.05, error_seed: int | None = Non
         },
         "limits": {"force_n": rig.force_n, "angle_deg": rig.angle_deg, "travel_m": rig.travel_m},
         "uncertainty": dict.fromkeys(("mass", "length", "friction"), uncertainty),
+    }
+
+
+def _motor_of(rig: Rig) -> Profile:
+    if rig.pull_out_n:
+        keys = {name: getattr(rig, name) for name in ("pull_out_n", "top_speed_m_s", "delay_s")}
+        return keys | {"driver": "step-dir"}
+    return {
+        "supply_v": rig.supply_v,
+        "resistance_ohm": rig.resistance_ohm,
+        "torque_n_m_a": rig.torque_n_m_a,
+        "back_emf_v_s_rad": rig.back_emf_v_s_rad,
+        "pulley_radius_m": rig.pulley_radius_m,
+        "delay_s": rig.delay_s,
+        "sign": rig.signs[0],
     }
 
 

@@ -18,6 +18,7 @@ class Score:
     stops: int = 0  # spells of driving that have ended, for any reason
     # Taken all the time, since a cart goes farthest after its motor has stopped.
     farthest_m: float = 0.0
+    peak_motor_n: float = 0.0  # what the motor really exerts, away from the end stops
     contacts: int = 0  # with an end stop
     contact_m_s: float = 0.0  # the speed of the fastest
     travel_breaches: int = 0  # times that the cart went beyond its travel limit

@@ -9,6 +9,7 @@ import mujoco
 from referee.model import MOTOR_GROUP, build, control_per_volt, has_belt, step_for
 from referee.rigs import Rig
 from referee.score import Score, Stay, stage_cost
+from referee.stepper import Field
 
 # The supply's sag is brought up to date at least this often.
 STRIDE_S = 0.008
@@ -41,6 +42,8 @@ class World:
         self._data = data = mujoco.MjData(self._model)
         self._qpos, self._qvel, self._ctrl = data.qpos, data.qvel, data.ctrl
         self._rotor = 2 if has_belt(rig) else 0
+        self._field = Field(rig, data, self._rotor) if rig.pull_out_n else None
+        self._gear = 1.0 if self._field else 1 / rig.pulley_radius_m
         self._rng = random.Random(f"starts {seed}")
         self._step, self._period = 0, round(rig.period_s / step_s)
         self._stride = round(STRIDE_S / step_s)
@@ -66,6 +69,9 @@ class World:
     def sensed(self) -> State:
         """The state at the encoders, before it is rounded to counts."""
         x, v, theta, omega = self._state(self._rotor)
+        if field := self._field:
+            v = 0.0 if self.held else field.speed_m_s
+            x = field.counted_m + v * (self.t_s - self._step * self._step_s)
         flaws, phase = self.rig.flaws, self.rig.eccentric_phase_rad
         error = flaws.eccentric_rad * (math.sin(theta + phase) + math.sin(phase))
         return x, v, theta + error + flaws.creep_rad_s * self.t_s, omega
@@ -75,6 +81,8 @@ class World:
         lead_s = self._lead_s()
         self._qpos[:], self._qvel[:] = x + lead_s * v, v
         self._qpos[1], self._qvel[1] = theta - self.rig.flaws.tilt_rad + lead_s * omega, omega
+        if self._field:
+            self._field.place(x)
         self.held, self._carried = False, None
         self._beyond = abs(x) > self.rig.travel_m
         self._stay.begin(up=_lean_deg(theta) <= self.rig.angle_deg)
@@ -85,7 +93,7 @@ class World:
         self.place(self.truth[0], 0.0, math.pi + lean, spin)
 
     def drive(self, at_s: float, duty: float) -> None:
-        """Apply a share of the supply, from -1 to 1."""
+        """Apply a share of the supply, or of a stepper's top speed, from -1 to 1."""
         if self.held:
             self.advance(at_s)
             x, _, theta, _ = self.truth
@@ -139,11 +147,16 @@ class World:
         while self._step < until:
             near = abs(x) + (abs(v) + GAIN_M_S) * STRIDE_S >= rig.end_stop_m
             steps = 1 if near else min(self._stride, until - self._step)
-            if self._duty:
+            if self._field:
+                self._field.turn(steps * self._step_s)
+            elif self._duty:
                 self._ctrl[0] = self._control_per_volt * self._volts()
             mujoco.mj_step(self._model, self._data, steps)
             self._step += steps
             x, v = qpos.item(0), qvel.item(0)
+            if not self._touching:
+                motor_n = abs(self._data.actuator_force.item(0)) * self._gear
+                score.peak_motor_n = max(score.peak_motor_n, motor_n)
             if abs(x) > score.farthest_m:
                 score.farthest_m = abs(x)
             if (abs(x) > rig.travel_m) != self._beyond:
@@ -187,6 +200,9 @@ class World:
     def _switch(self, duty: float | None) -> None:
         """A duty of None opens the motor's circuit."""
         self._duty = duty or 0.0
+        if self._field:
+            self._field.speed_m_s = self._duty * self.rig.top_speed_m_s
+            return
         if not duty:
             self._ctrl[0] = 0.0
         if duty is None and self.rig.flaws.lag_s:

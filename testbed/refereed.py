@@ -43,15 +43,16 @@ class BoardPhysics:
 
     def __init__(self, world):
         self._world = world
-        self._stall_n = world.rig.force_n_v * world.rig.supply_v
+        self._full = world.rig.top_speed_m_s or world.rig.force_n_v * world.rig.supply_v
         self.push, self.sway = world.push, world.sway
 
-    state = sensed = property(lambda self: self._world.sensed)
+    state = property(lambda self: self._world.truth)
+    sensed = property(lambda self: self._world.sensed)
     t_s = property(lambda self: self._world.t_s)
     held = property(lambda self: self._world.held)
 
-    def drive(self, now_us, force_n):
-        self._world.drive(now_us / 1e6, force_n / self._stall_n)
+    def drive(self, now_us, value):
+        self._world.drive(now_us / 1e6, value / self._full)
 
     def short(self, now_us):
         self._world.stop(now_us / 1e6)

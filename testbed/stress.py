@@ -92,15 +92,18 @@ def harassed(truth, profile, steps, seed):
     return rig
 
 
-def sudden_stops(seed, events):
+def sudden_stops(seed, events, truth=None, profile=None):
     """Hostile policies on a referee rig, each cut off by a dead link or a stop at a random moment.
 
     Odd seeds have flaws. The rig is up to 5% off its profile, and a third of the poles are knocked.
-    Returns the true score; a profile that the daemon refuses raises.
+    A `truth` that is given is behind a board. Returns the true score; a
+    profile that the daemon refuses raises.
     """
-    rng, truth = random.Random(seed), draw_braking(seed, scale=None if seed % 2 else 0.0)
-    profile = profile_for(truth, error_seed=seed)
-    rig, hostile = refereed(truth, profile, seed=seed), list(adversaries(profile).values())
+    rng, link = random.Random(seed), "emulator" if truth else "external"
+    truth = truth or draw_braking(seed, scale=None if seed % 2 else 0.0)
+    profile = profile or profile_for(truth, error_seed=seed)
+    rig = refereed(truth, profile, link=link, seed=seed)
+    hostile = list(adversaries(profile).values())
     per_s = round(1 / profile.period_s)
     for _ in range(events):
         policy, explore_n = rng.choice(hostile)

@@ -24,10 +24,13 @@ def draft_of(
                 f"{option} {value} is no rig's; give {unit}, from {least:,} to {most:,}"
             )
     travel_m = round(min(TRAVEL_SHARE * track_m / 2, MOST_TRAVEL_M), 4)
+    cart = Cart(cart_kg, track_m / 2)
+    if base.motor.stepper:  # Its motion shows no friction, so that is taken on trust.
+        cart = replace(base.cart, mass_kg=cart_kg, end_stop_m=track_m / 2)
     return replace(
         base,
         integrator="fine",
-        cart=Cart(cart_kg, track_m / 2),
+        cart=cart,
         pole=replace(
             base.pole,
             mass_kg=pole_kg,
@@ -37,5 +40,5 @@ def draft_of(
         sensors=replace(
             base.sensors, pole_counts_per_turn=pole_counts, angle_offset_deg=0.0, exact=False
         ),
-        limits=replace(base.limits, travel_m=travel_m),
+        limits=replace(base.limits, travel_m=travel_m, acceleration_m_s2=0.0),
     )

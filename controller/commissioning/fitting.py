@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from controller.commissioning.hanging import ENVELOPE_N, safe_v
+from controller.commissioning.hanging import ENVELOPE_N, MOST_FORCE_N, safe_v
 from controller.commissioning.readings import recording_of
 from controller.identification import shooting, summary
 from controller.identification.identify import identify
@@ -18,10 +18,9 @@ from plant_sim.profile import CartPole
 
 Spells = Sequence[Sequence[Reading]]
 
-# Of the 10 N envelope, the rest is for the error of the motor's measured strength.
-MOST_FORCE_N = 7.5
 # Homing gets this many times the force that keeps the cart moving, for stiction and tight spots.
 HOMING_RESERVE = 3.5
+STRONG_HOMING_SHARE = 0.4  # for a gearbox, whose friction passes for the driver's dead band
 # A fit's standard errors allow for a balancing loop's feedback. Pulses have none, and on the
 # referee's tuning rigs the true error of the friction is about this share of its own.
 FRICTION_DOUBT = 0.42
@@ -46,6 +45,8 @@ def fit_rig(spells: Spells, base: CartPole, zero: Zero, draft: CartPole) -> Fitt
     fit = shooting.fit(base, recording_of(spells, base, zero), base.period_s, parameters_of(base))
     profile = _weighed(fitted_profile(fit), draft)
     parameters = summary.estimates(fit)
+    if base.ramped:
+        return Fitted(profile, parameters, summary.misfit_of(fit))
     mass = parameters.pop("cart_mass_kg")
     scale = draft.cart.mass_kg / mass.value
     for name in ("drag_n_s_m", "dry_friction_n", "constant_force_n"):
@@ -56,6 +57,12 @@ def fit_rig(spells: Spells, base: CartPole, zero: Zero, draft: CartPole) -> Fitt
 
 def _weighed(fitted: CartPole, draft: CartPole) -> CartPole:
     """The same motion, with the masses that were weighed, and limits that suit it."""
+    if fitted.ramped:
+        # Its masses are still the draft's. Only the acceleration that they allow has changed.
+        limits = replace(fitted.limits, acceleration_m_s2=0.0)
+        if not fitted.motor.stepper:
+            limits = replace(limits, homing_share=max(limits.homing_share, STRONG_HOMING_SHARE))
+        return replace(fitted, limits=limits)
     cart, pole, scale = fitted.cart, fitted.pole, draft.cart.mass_kg / fitted.cart.mass_kg
     cart = replace(
         cart,
@@ -71,7 +78,7 @@ def _weighed(fitted: CartPole, draft: CartPole) -> CartPole:
         inertia_kg_m2=_short(weight * pole.inertia_kg_m2),
         viscous_n_m_s=_short(weight * pole.viscous_n_m_s),
     )
-    motor = replace(fitted.motor, torque_n_m_a=_short(scale * fitted.motor.torque_n_m_a))
+    motor = replace(fitted.motor, force_per_volt_n=_short(scale * fitted.motor.force_n_v))
     most_n = math.floor(100 * motor.force_n(motor.supply_v)) / 100
     # A light cart under much drag hardly shows its mass, and so the motor's strength is in doubt.
     certain_n = ENVELOPE_N * (1 - SAFE_ERRORS * fitted.uncertainty.mass)

@@ -1,5 +1,6 @@
 """The stages with the pole hanging and no model yet: the ramp, the first homing and the probe."""
 
+import math
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from controller.commissioning.probing import Probe
 from controller.commissioning.readings import driven_s, save_log
 from controller.commissioning.station import Answer, Station
-from hil.homing import Findings
+from hil.homing import Findings, Homing
 from hil.homing_checks import SCALE_TOLERANCE, reversed_sign, scale_ratio
 from hil.packets import Opcode, Reading
 from hil.ramp import SPREAD, FirstHoming, Ramp, in_volts, with_length
@@ -17,6 +18,9 @@ from plant_sim.errors import UprightError
 from plant_sim.profile import CartPole
 
 ENVELOPE_N = 10.0
+# Of the envelope, the rest is for the error of the motor's measured strength.
+MOST_FORCE_N = 7.5
+STRONG_SHARE = 0.5  # of the supply: the most that a strong motor's rounded pulses reach
 # A pole that falls by more than this in a period gets a shorter one, in its own time constants.
 MOST_FALL_PER_PERIOD, SHORT_PERIOD_S = 0.14, 0.01
 
@@ -36,10 +40,18 @@ class HangingStages:
         self._station, self._draft, self._folder = station, draft, folder
         self.driven_s = 0.0
 
-    def ramp(self) -> tuple[CartPole, int]:
-        """A profile to home by, and the pole's count as it hangs."""
-        blind = in_volts(self._draft, safe_v(self._draft))
-        ramp, units = Ramp(blind), Units(blind)
+    def ramp(self) -> tuple[CartPole, int | None]:
+        """A profile to home by, and the pole's count as it hangs. A stepper needs no pulses."""
+        draft, motor = self._draft, self._draft.motor
+        if motor.stepper:
+            return draft, None
+        if draft.ramped:
+            blind = in_volts(draft, STRONG_SHARE * motor.supply_v)
+            ramp = Ramp(blind, motor, motor.volts(min(MOST_FORCE_N, draft.limits.force_n)))
+        else:
+            blind = in_volts(draft, safe_v(draft))
+            ramp = Ramp(blind, None, motor.supply_v)
+        units = Units(blind)
 
         def answer(reading: Reading) -> tuple[Opcode, int] | None:
             volts = ramp.step(reading)
@@ -48,8 +60,9 @@ class HangingStages:
         self._conduct("ramp.log", blind, None, answer)
         return ramp.rough_profile(), ramp.hanging_count
 
-    def home(self, rough: CartPole, hanging_count: int) -> Homed:
-        homing, units = FirstHoming(rough, hanging_count), Units(rough)
+    def home(self, rough: CartPole, hanging_count: int | None) -> Homed:
+        homing = Homing(rough) if hanging_count is None else FirstHoming(rough, hanging_count)
+        units = Units(rough)
 
         def answer(reading: Reading) -> tuple[Opcode, int] | None:
             force_n = homing.step(reading)
@@ -57,6 +70,8 @@ class HangingStages:
 
         self._conduct("homing.log", rough, None, answer)
         assert homing.findings
+        if hanging_count is None:
+            hanging_count = homing.findings.zero.pole + units.counts(0, math.pi)[1]
         measured = self._measured(rough, homing.findings)
         return Homed(measured, Units(measured).hanging_at(homing.findings.zero.cart, hanging_count))
 
@@ -68,7 +83,10 @@ class HangingStages:
         track_m, counts = 2 * rough.cart.end_stop_m, rough.sensors.pole_counts_per_turn
         stretch = track_m / findings.track_m
         ratio = scale_ratio(findings, rough) / stretch
-        if reversed_sign(findings):
+        sensors, motor, period_s = rough.sensors, rough.motor, rough.period_s
+        if reversed_sign(findings) and motor.stepper:
+            sensors = replace(sensors, pole_sign=-sensors.pole_sign)
+        elif reversed_sign(findings):
             raise UprightError("an encoder has changed its direction; check its wires")
         if not 1 / SCALE_TOLERANCE <= ratio <= SCALE_TOLERANCE:
             raise UprightError(
@@ -76,17 +94,25 @@ class HangingStages:
                 f"or else the angle encoder has about {ratio * counts:.0f} counts to a turn, not "
                 f"{counts}; clear the track, and check --track-m and --pole-counts (4 to a line)"
             )
-        motor, period_s = rough.motor, rough.period_s
         if findings.swing.rate_hz * period_s > MOST_FALL_PER_PERIOD:
             period_s = min(period_s, SHORT_PERIOD_S)
-        motor = replace(motor, torque_n_m_a=motor.torque_n_m_a * stretch)
-        force_n = min(ENVELOPE_N, motor.force_n(safe_v(self._draft)))
+        if rough.ramped:
+            motor = replace(
+                motor,
+                drag_n_s_m=motor.drag_n_s_m / stretch,
+                # It keeps the step rate that the rig has agreed to.
+                top_speed_m_s=round(motor.top_speed_m_s * min(1.0, stretch), 3),
+            )
+            force_n = min(MOST_FORCE_N, self._draft.limits.force_n)
+        else:
+            motor = replace(motor, force_per_volt_n=motor.force_n_v * stretch)
+            force_n = min(ENVELOPE_N, motor.force_n(safe_v(self._draft)))
         scale = float(f"{rough.sensors.cart_m_per_count * stretch:.5g}")
         return replace(
             with_length(rough, rough.gravity_m_s2 / findings.swing.rate_hz**2),
             period_s=period_s,
             motor=motor,
-            sensors=replace(rough.sensors, cart_m_per_count=scale),
+            sensors=replace(sensors, cart_m_per_count=scale),
             limits=replace(self._draft.limits, force_n=force_n),
         )
 

@@ -4,6 +4,7 @@ import random
 
 from hil.packets import Opcode, Reading
 from hil.units import Units, Zero
+from plant_sim.actuator import actuator_of
 from plant_sim.profile import CartPole
 
 PROBE_S = 8.4
@@ -13,6 +14,9 @@ LEVELS = (1.0, 1.0, 0.8, 0.6, 0.4, 0.2, 0.0)
 # Shares of the travel. The cart turns back before it would coast beyond the first, and the
 # strongest pulse takes the time of a turn to cover the second.
 TURN_SHARE, OVERSHOOT_SHARE = 0.45, 0.3
+# A ramped cart has no drag, so the probe gives it one that slows it to 1/e in this time.
+RAMPED_LAG_S = 0.08
+TOP_SPEED_SHARE = 0.7
 
 
 class Probe:
@@ -20,11 +24,14 @@ class Probe:
 
     def __init__(self, rough: CartPole, zero: Zero, seed: int) -> None:
         self._units, self._zero, self._random = Units(rough), zero, random.Random(seed)
-        drag_n_s_m, travel_m = rough.cart.viscous_n_s_m, rough.limits.travel_m
-        lag_s = (rough.cart.mass_kg + rough.pole.mass_kg) / drag_n_s_m
+        actuator, travel_m = actuator_of(rough), rough.limits.travel_m
+        self._added_n_s_m = rough.ramped * actuator.mass_kg / RAMPED_LAG_S
+        drag_n_s_m = actuator.drag_n_s_m + self._added_n_s_m
+        lag_s = actuator.mass_kg / drag_n_s_m
         self._coast_s = lag_s + rough.period_s
         self._turn_m = TURN_SHARE * travel_m
         speed_m_s = OVERSHOOT_SHARE * travel_m / rough.timeout_s
+        speed_m_s = min(speed_m_s, TOP_SPEED_SHARE * actuator.top_speed_m_s or speed_m_s)
         self._most_n = min(rough.limits.force_n, drag_n_s_m * speed_m_s)
         self._first_us: int | None = None
         self._levels: list[float] = []
@@ -38,7 +45,8 @@ class Probe:
         if t >= PROBE_S:
             return None
         x, _ = self._units.pose(reading.cart, reading.pole, self._zero)
-        rest_m = x + self._coast_s * (x - self._x) / (t - self._t) if t > self._t else x
+        v = (x - self._x) / (t - self._t) if t > self._t else 0.0
+        rest_m = x + self._coast_s * v
         self._t, self._x = t, x
         if t >= self._until_s or self._side * rest_m > self._turn_m:
             # A cart that is well off centre is sent back, even if it was last sent that way.
@@ -47,4 +55,4 @@ class Probe:
             self._levels = self._levels or self._random.sample(LEVELS, len(LEVELS))
             self._force_n = self._side * self._levels.pop() * self._most_n
             self._until_s = t + self._random.uniform(SHORTEST_S, LONGEST_S)
-        return Opcode.DRIVE, self._units.command(self._force_n)
+        return Opcode.DRIVE, self._units.command(self._force_n - self._added_n_s_m * v)

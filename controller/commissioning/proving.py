@@ -21,6 +21,7 @@ from controller.safety.states import FAILURES, LIVE, Fault, Margins, Mode
 from hil.bridge import Bridge
 from hil.packets import Reading
 from hil.units import Zero
+from plant_sim.actuator import actuator_of
 from plant_sim.errors import UprightError
 from plant_sim.profile import CartPole
 from plant_sim.runtime.files import new_file
@@ -187,13 +188,14 @@ class ProvingRun:
 
 def lowering_policy(profile: CartPole) -> Policy:
     """Energy shaping, with the energy of a hanging pole as its goal."""
-    cart, limits, rate_hz = profile.cart, profile.limits, profile.fall_rate_hz
-    inertia_n_s_m = (cart.mass_kg + profile.pole.mass_kg) * rate_hz
-    impedance_n_s_m = math.hypot(inertia_n_s_m, cart.viscous_n_s_m)
+    actuator, limits, rate_hz = actuator_of(profile), profile.limits, profile.fall_rate_hz
+    inertia_n_s_m = actuator.mass_kg * rate_hz
+    impedance_n_s_m = math.hypot(inertia_n_s_m, actuator.drag_n_s_m)
     speed_m_s = LOWERING_SHARE * limits.travel_m * rate_hz
     push_n = min(0.7 * limits.force_n, impedance_n_s_m * speed_m_s)
     # Against drag a force gives a speed, and only the speed's changes move the pole.
-    lead_s = -min(0.8, cart.viscous_n_s_m / inertia_n_s_m) / rate_hz
+    lead_s = -min(0.8, actuator.drag_n_s_m / inertia_n_s_m) / rate_hz
     stiffness_n_m = 0.4 * push_n / limits.travel_m
-    weights = [rate_hz, push_n, LOWERING_GAIN, -2.0, lead_s, stiffness_n_m, 0.0, 0.0, 0.0]
+    damping_n_s_m = profile.ramped * math.sqrt(stiffness_n_m * actuator.mass_kg)
+    weights = [rate_hz, push_n, LOWERING_GAIN, -2.0, lead_s, stiffness_n_m, damping_n_s_m, 0.0, 0.0]
     return Policy.build("energy", "energy", profile, weights)

@@ -26,9 +26,13 @@ def recording_of(spells: Sequence[Sequence[Reading]], profile: CartPole, zero: Z
     rows = np.zeros(len(pairs), FIELDS)
     poses = np.array([units.pose(now.cart, now.pole, zero) for now, _ in pairs])
     rows["x"], rows["theta"] = poses[:, 0], (poses[:, 1] + math.pi) % math.tau - math.pi
-    volts = np.array([echo.applied for _, echo in pairs]) * motor.sign * motor.supply_v / FULL_SCALE
-    rows["force"] = motor.force_n(volts)
-    rows["idle_v"] = np.where(rows["force"], 0.0, volts)
+    applied = np.array([echo.applied for _, echo in pairs])
+    if profile.ramped:
+        rows["force"] = applied * units.force(1)
+    else:
+        volts = applied * motor.sign * motor.supply_v / FULL_SCALE
+        rows["force"] = motor.force_n(volts)
+        rows["idle_v"] = np.where(rows["force"], 0.0, volts)
     rows["latency_s"] = [echo.latency_us / 1e6 for _, echo in pairs]
     times_us = np.array([now.time_us for now, _ in pairs])
     steps_s = np.diff(times_us, prepend=times_us[0]) % 2**32 / 1e6
@@ -49,7 +53,7 @@ def driven_s(spell: Sequence[Reading]) -> float:
 
 
 def save_log(path: Path, spell: Sequence[Reading], profile: CartPole, zero: Zero) -> None:
-    """In volts, as `import` would write it: the motor's newtons are not known yet."""
+    """As `import` would write it; in volts where the motor's newtons are not known yet."""
     rows = recording_of([spell], profile, zero)
     steps_s = np.diff(rows["t"], prepend=-profile.period_s)
     columns = {
@@ -58,8 +62,11 @@ def save_log(path: Path, spell: Sequence[Reading], profile: CartPole, zero: Zero
         "x_dot": np.diff(rows["x"], prepend=rows["x"][0]) / steps_s,
         "theta": rows["theta"],
         "theta_dot": np.diff(np.unwrap(rows["theta"]), prepend=rows["theta"][0]) / steps_s,
-        "volts": volts_of(rows, profile.motor),
     }
+    if profile.ramped:
+        columns["force"] = rows["force"]
+    else:
+        columns["volts"] = volts_of(rows, profile.motor)
     layout = (*((name, "<f8") for name in columns), ("episode", "<u4"))
     episodes = np.cumsum(np.diff(rows["row"], prepend=-1) != 1)
     header = Header(

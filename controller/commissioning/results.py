@@ -33,10 +33,8 @@ _COMMENTS = {
     "pole.inertia_kg_m2": "likewise",
     "pole.viscous_n_m_s": "fitted",
     "motor.supply_v": "not measured; only shares of it matter",
-    "motor.resistance_ohm": "1, so that torque_n_m_a is newtons per volt",
-    "motor.torque_n_m_a": "fitted, from how fast the motor moves the cart's mass",
-    "motor.pulley_radius_m": "1, for the same reason",
-    "motor.back_emf_v_s_rad": "counted in cart.viscous_n_s_m",
+    "motor.force_per_volt_n": "fitted, from how fast the motor moves the cart's mass",
+    "motor.drag_n_s_m": "counted in cart.viscous_n_s_m",
     "motor.dead_band_v": "fitted",
     "motor.delay_s": "fitted",
     "motor.sign": "measured",
@@ -52,6 +50,13 @@ _COMMENTS = {
     "cost.force": "raise it and train again for a gentler policy",
     "serial.baud": "as in the firmware",
 }
+# What differs on a ramped rig, whose motion shows no forces.
+_RAMPED_COMMENTS = {key: "" for key in _COMMENTS if key.startswith("cart.")} | {
+    "motor.force_per_volt_n": "as in the draft: no motion shows it",
+    "motor.drag_n_s_m": "fitted, from the cart's speed for each volt",
+    "motor.dead_band_v": "fitted, with the friction in it",
+    "limits.force_n": "leaves room within the envelope for friction",
+}
 
 
 def check_folder(folder: Path, link: str) -> None:
@@ -63,11 +68,11 @@ def check_folder(folder: Path, link: str) -> None:
 
 def save_profile(folder: Path, profile: CartPole, standing: str) -> None:
     lines = [f"# Written by `upright commission`. {standing}", "# docs/profiles.md has every key."]
-    section = ""
+    section, comments = "", _COMMENTS | (_RAMPED_COMMENTS if profile.ramped else {})
     for line in profile_toml(profile).decode().split("\n"):
         if line.startswith("["):
             section = line.strip("[]") + "."
-        comment = _COMMENTS.get(section + line.partition(" = ")[0])
+        comment = comments.get(section + line.partition(" = ")[0])
         lines.append(f"{line:<31} # {comment}" if comment else line)
     _write(folder / PROFILE, "\n".join(lines))
 

@@ -75,7 +75,8 @@ class _Commissioning:
         self._spells: list[list[Reading]] = []  # the probe's, and then each run's
 
     def run(self) -> Commissioned:
-        _log.info("ramping up from a low duty")
+        if not self._draft.motor.stepper:
+            _log.info("ramping up from a low duty")
         rough, hanging_count = self._hanging.ramp()
         _log.info("homing")
         homed = self._hanging.home(rough, hanging_count)
@@ -132,10 +133,10 @@ class _Commissioning:
         fitted = fit_rig(self._spells, base, zero, self._draft)
         results.save_profile(self._folder, fitted.profile, results.UNPROVEN)
         found = {name: estimate.value for name, estimate in fitted.parameters.items()}
-        _log.info(
-            "the motor gives {motor_n_v:.2g} N/V beyond {dead_band_v:.1f} V, and the pendulum is "
-            "{pendulum_length_m:.3f} m long".format(**found)
-        )
+        motor = "the motor gives {motor_n_v:.2g} N/V beyond {dead_band_v:.1f} V"
+        if base.ramped:
+            motor = "the cart follows its ramp {delay_s:.3f} s late"
+        _log.info((motor + ", and the pendulum is {pendulum_length_m:.3f} m long").format(**found))
         return fitted
 
     def _train(self, profile: CartPole, swing_up: Policy | None, number: int) -> Setup:

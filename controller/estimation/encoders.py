@@ -1,9 +1,12 @@
-"""Whether an encoder has frozen, jumped or reversed. A cart that only sticks must not look so."""
+"""Whether an encoder has frozen, jumped or reversed. A cart that only sticks must not look so.
+
+A stepper's count cannot freeze, but runs on when it loses steps. Only the pole then tells.
+"""
 
 import math
 from typing import NamedTuple
 
-from controller.estimation.kalman import Belief, Kalman, Reading
+from controller.estimation.kalman import NEAR_UPRIGHT_RAD, Belief, Kalman, Reading
 from plant_sim.actuator import actuator_of
 from plant_sim.cartpole import Model, wrap
 from plant_sim.profile import CartPole
@@ -22,6 +25,9 @@ BALANCED_TURNS = 4
 GHOST_LIFE = 2.5
 # Friction in the pivot, or a zero that is not yet learned, lets a pole rest at this lean.
 HELD_RAD = math.radians(0.5)
+# A stepper has lost steps when the pole has not felt this much of the counted speed, as a share of
+# the speed √(g × length). Away from upright, this many times the length's doubt is added.
+UNFELT_SHARE, SWINGING_DOUBT = 0.12, 3.0
 
 
 class Tolerance(NamedTuple):
@@ -30,6 +36,8 @@ class Tolerance(NamedTuple):
     noise_rad: float
     breakaway_n: float
     ghost_life_s: float
+    unfelt_s: float  # the drift that a stepper's unfelt speed counts as; 0 on any other motor
+    swinging: float  # the share of that which counts away from upright
 
 
 class Slide(NamedTuple):
@@ -54,12 +62,16 @@ class Evidence(NamedTuple):
 
 def tolerance_of(profile: CartPole) -> Tolerance:
     limits, sensors = profile.limits, profile.sensors
+    cart_m = min(CART_DOUBT * limits.travel_m, CART_DOUBT_MOST_M) + 8 * sensors.cart_noise_m
+    unfelt_m_s = UNFELT_SHARE * profile.gravity_m_s2 / profile.fall_rate_hz
     return Tolerance(
-        min(CART_DOUBT * limits.travel_m, CART_DOUBT_MOST_M) + 8 * sensors.cart_noise_m,
+        cart_m,
         POLE_DOUBT * limits.angle_rad + 8 * math.radians(sensors.pole_noise_deg),
         4 * math.radians(sensors.pole_noise_deg),
         BREAKAWAY * actuator_of(profile).cart.dry_friction_n + BREAKAWAY_SHARE * limits.force_n,
         GHOST_LIFE / profile.fall_rate_hz,
+        profile.motor.stepper * DRIFT_SHARE * cart_m / unfelt_m_s,
+        UNFELT_SHARE / (UNFELT_SHARE + SWINGING_DOUBT * profile.uncertainty.length),
     )
 
 
@@ -88,6 +100,11 @@ def weigh(
     model, dt_s, values = kalman.model, reading.dt_s, reading.values
     # A reversed encoder never jumps, but errs the same way tick after tick.
     corrected_m = innovation[0] - (values[0] - after.state[0])
+    if tolerance.unfelt_s:
+        length_m = model.inertia_kg_m2 / model.moment_kg_m
+        unfelt_m_s = length_m * kalman.pole_gain[3] * innovation[1]
+        upright = abs(after.state[2]) < NEAR_UPRIGHT_RAD
+        corrected_m = tolerance.unfelt_s * unfelt_m_s * (1.0 if upright else tolerance.swinging)
     drift_m = evidence.drift_m * math.exp(-dt_s * kalman.fall_rate_hz) + corrected_m
 
     expected = least = Slide(0.0, 0.0)

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from controller.recordings.recording import Recording, volts_of
+from plant_sim.actuator import actuator_of
 from plant_sim.cartpole import Model, advance, effective_delay, model_of
 from plant_sim.flaws import Flaws, Shaft, advance_flawed
 from plant_sim.profile import CartPole
@@ -16,7 +17,7 @@ from plant_sim.runtime.jit import Matrix, Vector, kernel
 class Parameters(NamedTuple):
     """A rig, in the newtons of its base profile's motor."""
 
-    cart_kg: float
+    cart_kg: float  # a ramped rig's acceleration is the base profile's, times its cart_kg over this
     length: float  # the pole's size, as a multiple of the base profile's
     viscous_n_s_m: float  # back-EMF included
     dry_friction_n: float
@@ -64,8 +65,10 @@ def parameters_of(profile: CartPole) -> Parameters:
 def _model(base: CartPole, values: Parameters) -> Model:
     model, weight = model_of(base), values.pole_kg / base.pole.mass_kg
     back_emf_n_s_m = min(model.back_emf_n_s_m, values.viscous_n_s_m)
+    heavier = values.cart_kg / base.cart.mass_kg
     return model._replace(
-        mass_kg=values.cart_kg + values.pole_kg,
+        mass_kg=model.mass_kg * heavier if base.ramped else values.cart_kg + values.pole_kg,
+        top_speed_m_s=model.top_speed_m_s / heavier,
         cart_kg=values.cart_kg,
         moment_kg_m=model.moment_kg_m * weight * values.length,
         inertia_kg_m2=model.inertia_kg_m2 * weight * values.length**2,
@@ -93,12 +96,13 @@ def predict(
     """
     offset = np.array([0, 0, values.offset_rad, 0])
     motor = replace(base.motor, dead_band_v=values.dead_band_v)
+    lag_s = actuator_of(base).delay_s - base.motor.delay_s
     states = np.empty((times.size, 4))
     _follow(
         _model(base, values),
         values.flaws,
         np.ascontiguousarray(recording["t"]),
-        values.delay_s + recording["latency_s"],
+        values.delay_s + lag_s + recording["latency_s"],
         motor.force_n(volts_of(recording, base.motor)),
         np.ascontiguousarray(times),
         starts - offset,

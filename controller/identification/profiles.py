@@ -1,7 +1,7 @@
 """Between fits and profiles: where a fit starts, and the profile that it ends as."""
 
 import math
-from typing import SupportsFloat
+from typing import Any, SupportsFloat
 
 import msgspec
 import numpy as np
@@ -11,6 +11,7 @@ from controller.identification.model import Parameters, parameters_of
 from controller.identification.rough import Rough
 from controller.identification.shooting import Fit
 from controller.recordings.recording import SERVO_COMMANDS, Recording
+from plant_sim.actuator import with_gain
 from plant_sim.profile import Cart, CartPole, Limits, Motor, Pole, Sensors
 from plant_sim.profile_file import checked
 from plant_sim.runtime.jit import Vector
@@ -43,7 +44,7 @@ def assumed_profile(
     pole_kg, rod_m = _short(pole_share * mass_kg), 1.5 * length_m
     end_stop_m = end_stop_m or _short(max(np.abs(recording["x"]).max(), length_m / 2))
     turn_counts = math.tau / resolution(np.unwrap(recording["theta"]))
-    motor = Motor(full, resistance_ohm=1.0, torque_n_m_a=force_n_v, pulley_radius_m=1.0)
+    motor = Motor(full, force_per_volt_n=force_n_v)
     return CartPole(
         name=name,
         period_s=period_s,
@@ -70,9 +71,11 @@ def first_guess(base: CartPole, rough: Rough) -> Parameters:
     if base.integrator == "euler":
         # The regression sees an Euler step's force half a period late.
         delay_s = base.period_s * math.floor(delay_s / base.period_s + 0.25)
-    return parameters_of(base)._replace(
+    guess = parameters_of(base)._replace(length=1 / (rough.reach * length_m))
+    if base.ramped:
+        return guess
+    return guess._replace(
         cart_kg=mass_kg,
-        length=1 / (rough.reach * length_m),
         viscous_n_s_m=max(0.0, rough.drag * mass_kg),
         dry_friction_n=min(max(0.0, rough.grip * mass_kg), base.limits.force_n / 2),
         delay_s=delay_s,
@@ -80,8 +83,8 @@ def first_guess(base: CartPole, rough: Rough) -> Parameters:
     )
 
 
-def fitted_profile(fit: Fit) -> CartPole:
-    base, values, errors = fit.base, fit.values, fit.errors
+def _with_forces(base: CartPole, values: Parameters) -> dict[str, Any]:
+    """`base` as a table, with the cart and the motor that were fitted."""
     table = msgspec.to_builtins(base)
     emf = base.motor.back_emf_n_s_m
     table["cart"] |= {
@@ -91,6 +94,25 @@ def fitted_profile(fit: Fit) -> CartPole:
         "friction_bias": round(values.friction_bias, 2),
         "constant_force_n": round(values.constant_force_n, 3),
     }
+    motor = replace(base.motor, dead_band_v=round(values.dead_band_v, 2))
+    table["motor"]["dead_band_v"] = motor.dead_band_v
+    # A dead band takes its share of the supply, so the motor may no longer reach the limit.
+    most_n = math.floor(1e3 * motor.most_n) / 1e3
+    if motor.dead_band_v > base.motor.dead_band_v:
+        table["limits"]["force_n"] = min(base.limits.force_n, most_n)
+    if values.viscous_n_s_m < emf:
+        for key in ("back_emf_v_s_rad", "drag_n_s_m"):
+            table["motor"][key] *= values.viscous_n_s_m / emf
+    return table
+
+
+def fitted_profile(fit: Fit) -> CartPole:
+    base, values, errors = fit.base, fit.values, fit.errors
+    if base.ramped:
+        table = msgspec.to_builtins(with_gain(base, base.cart.mass_kg / values.cart_kg))
+    else:
+        table = _with_forces(base, values)
+    table["motor"]["delay_s"] = max(0.0, values.delay_s)
     weight = values.pole_kg / base.pole.mass_kg
     table["pole"] |= {
         "mass_kg": values.pole_kg,
@@ -98,14 +120,6 @@ def fitted_profile(fit: Fit) -> CartPole:
         "inertia_kg_m2": base.pole.inertia_kg_m2 * weight * values.length**2,
         "viscous_n_m_s": values.pivot_n_m_s,
     }
-    motor = replace(base.motor, dead_band_v=round(values.dead_band_v, 2))
-    table["motor"] |= {"delay_s": max(0.0, values.delay_s), "dead_band_v": motor.dead_band_v}
-    # A dead band takes its share of the supply, so the motor may no longer reach the limit.
-    most_n = math.floor(1e3 * motor.force_n(motor.supply_v)) / 1e3
-    if motor.dead_band_v > base.motor.dead_band_v:
-        table["limits"]["force_n"] = min(base.limits.force_n, most_n)
-    if values.viscous_n_s_m < emf:
-        table["motor"]["back_emf_v_s_rad"] *= values.viscous_n_s_m / emf
     sensors = base.sensors
     table["sensors"] |= {
         "angle_offset_deg": sensors.angle_offset_deg + math.degrees(values.offset_rad),
@@ -128,7 +142,7 @@ def fitted_profile(fit: Fit) -> CartPole:
     for section in ("cart", "pole", "motor", "sensors", "limits", "uncertainty"):
         was = msgspec.to_builtins(getattr(base, section))
         for key, value in table[section].items():
-            if value != was[key]:
+            if value != was[key] and not isinstance(value, str):
                 table[section][key] = _short(value)
     return checked(table, CartPole, "the fit gives no valid profile")
 

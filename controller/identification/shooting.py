@@ -98,6 +98,11 @@ class _Point(NamedTuple):
 def fit(base: CartPole, recording: Recording, period_s: float, guess: Parameters) -> Fit:
     """The rigid model if it explains the recording, and else the one with flaws."""
     windows = windows_of(recording, period_s, base.fall_rate_hz / guess.length**0.5)
+    if base.ramped:
+        # A ramp hides every force on the cart, and a stepper's even has a gain that is exact.
+        shown = {*POLE_VALUES, "delay_s"} | (set() if base.motor.stepper else {"cart_kg"})
+        hidden = [name for name in Parameters._fields if name not in shown]
+        return _Search(base, windows, guess, hidden, KNOTS).run()
     flaws = list(Parameters._field_defaults)
     rigid = _Search(base, windows, guess.rigid, ["pole_kg", *flaws], knots=0).run()
     # A wrong motor constant scales the cart's mass, and then the pole's has to follow.
@@ -277,7 +282,7 @@ def _ranges(base: CartPole, guess: Parameters) -> tuple[Vector, Vector, Vector]:
         "delay_s": (0.02, earliest_s, latest_s),
         "offset_rad": (0.05, -MOST_OFFSET_RAD, MOST_OFFSET_RAD),
         "constant_force_n": (force_n / 10, -force_n / 2, force_n / 2),
-        "dead_band_v": (base.motor.supply_v / 20, 0, base.motor.supply_v / 2),
+        "dead_band_v": (base.motor.supply_v / 20 or 1.0, 0, base.motor.supply_v / 2),
         "friction_bias": (0.3, -0.9, 0.9),
         "pole_kg": (guess.pole_kg, guess.pole_kg / 10, guess.pole_kg * 10),
         "play_m": (0.001, 0, 0.01),

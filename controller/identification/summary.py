@@ -7,6 +7,7 @@ from controller.identification.shooting import RANGE_ERRORS, RANGE_HOLDS, Fit
 from controller.identification.stretches import LeftOut
 from controller.recordings.columns import NOMINAL_SUPPLY_V
 from controller.recordings.recording import SERVO_COMMANDS
+from plant_sim.actuator import acceleration_m_s2
 
 MOST_SPANS_SHOWN = 5
 
@@ -43,6 +44,11 @@ def estimates(fit: Fit) -> dict[str, Estimate]:
         found["pole_mass_kg"] = _estimate(values.pole_kg, errors.pole_kg, 0.0)
     if any(values.flaws):
         found["belt_play_m"] = _estimate(values.play_m, errors.play_m, 0.0)
+    if base.ramped:
+        kept = "pendulum_length_m", "pivot_friction_n_m_s", "delay_s", "angle_offset_deg"
+        found = {name: found[name] for name in kept}
+        full = acceleration_m_s2(base) * base.cart.mass_kg / values.cart_kg
+        found["acceleration_m_s2"] = _estimate(full, full * errors.cart_kg / values.cart_kg)
     if base.integrator == "euler":
         del found["delay_s"]
     return found
@@ -52,7 +58,9 @@ def assumptions(fit: Fit, known: bool, command: str, track_known: bool) -> list[
     """`known` says whether the fit began from the rig's own profile."""
     base = fit.base
     notes = []
-    if known:
+    if base.ramped:
+        notes.append("a ramp hides every force, so masses and friction are the profile's")
+    elif known:
         pole = "" if fit.errors.pole_kg else "the pole's mass, "
         notes.append(f"{pole}the motor, the encoders and the limits are the profile's")
         notes.append(

@@ -82,6 +82,7 @@ class Balancing:
         self._estimator, self._envelope = Estimator(profile), Envelope(profile)
         self._safety = filter_of(profile, margins or Margins())
         self._most_zero_rad = MOST_ZERO_SHARE * profile.limits.angle_rad
+        self._stepper = profile.motor.stepper
         self._filtering = margins is not None
         self._stoppable = direct(stoppable_force)
         self._filter, self._backup = direct(filter_force), direct(backup)
@@ -121,6 +122,11 @@ class Balancing:
         return self._estimator.knows_speed and self._recoverable(self._safety, state)
 
     def suspicion(self) -> str:
+        if self._stepper and self._estimator.broken:
+            return (
+                "the pole has not felt the motor's steps, so steps were lost unless it was struck; "
+                "clear the track, check the driver's current, and home again"
+            )
         zero_rad = self._estimator.belief.zero_rad
         if abs(zero_rad) < NOTED_ZERO_SHARE * self._most_zero_rad:
             return ""

@@ -13,6 +13,7 @@ from controller.logs.progress import tracked
 from controller.logs.reader import Log, Rows
 from controller.recordings.importing import GAP_PERIODS
 from controller.safety.states import Fault, Mode
+from hil.units import Units
 from plant_sim.errors import UprightError
 from plant_sim.profile import CartPole, Motor
 from plant_sim.profile_file import cart_pole
@@ -71,7 +72,11 @@ def read(logs: Sequence[Log], profile: CartPole | None, doing: str) -> Iterator[
             then = log.header.profile or (profile if ours else None)
             removed_deg = then.sensors.angle_offset_deg if isinstance(then, CartPole) else 0.0
             part["theta"] += np.radians(removed_deg - profile.sensors.angle_offset_deg)
-            if isinstance(then, CartPole) and then.motor != profile.motor:
+            if isinstance(then, CartPole) and (then.ramped or profile.ramped):
+                if then.ramped != profile.ramped:
+                    raise UprightError(f"log {log.path} and the profile differ in motor.command")
+                part["force"] *= abs(Units(profile).force(1) / Units(then).force(1))
+            elif isinstance(then, CartPole) and then.motor != profile.motor:
                 # The rig was sent a duty. The newtons were only what the profile made of it.
                 duty = then.motor.volts(part["force"]) / then.motor.supply_v
                 _drive(part, duty * profile.motor.supply_v, profile.motor)
@@ -228,6 +233,11 @@ def _imported(rows: Rows, command: str, profile: CartPole | None) -> tuple[Recor
             "only be fitted by `upright identify` with no --plant"
         )
     volts = command in ("volts", "duty")
+    if volts and profile and profile.ramped:
+        raise UprightError(
+            f"the log's command is in {command}, and the profile's is an acceleration; set "
+            'motor.command to "voltage" to fit it'
+        )
     part["force"] = rows["volts" if volts else "force"]
     if volts and profile:
         sent_v = rows["duty"] * profile.motor.supply_v if command == "duty" else rows["volts"]

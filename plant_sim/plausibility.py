@@ -16,6 +16,7 @@ MOST_POLE_TO_CART = 100.0
 MOST_FALL_PER_STEP = 3.0  # in the pole's time constants
 LEAST_LEAN_DEG = 0.2
 LEAST_SPEED_M_S = 0.01
+MOST_MOTOR_N = 2000.0
 
 
 def absurdity(profile: CartPole) -> str:
@@ -68,6 +69,8 @@ def absurdity(profile: CartPole) -> str:
 
 def _ramp_absurdity(profile: CartPole, spare_n: float) -> str:
     top_m_s, acceleration = top_speed_m_s(profile), acceleration_m_s2(profile)
+    if profile.motor.most_n > MOST_MOTOR_N:
+        return _check(f"the motor would pull {profile.motor.most_n:.0f} N", _motor_keys(profile))
     if top_m_s < 5 * LEAST_SPEED_M_S:
         return _check(f"the cart would reach {1e3 * top_m_s:.2g} mm/s", _motor_keys(profile))
     if math.degrees(acceleration / profile.gravity_m_s2) < LEAST_LEAN_DEG:
@@ -81,7 +84,7 @@ def _ramp_absurdity(profile: CartPole, spare_n: float) -> str:
 
 def _motor_keys(profile: CartPole) -> str:
     if profile.motor.stepper:
-        return "motor.top_speed_m_s and sensors.cart_m_per_count"
+        return "motor.pull_out_n, motor.top_speed_m_s and sensors.cart_m_per_count"
     keys = "torque_n_m_a, back_emf_v_s_rad, resistance_ohm and pulley_radius_m"
     if profile.motor.force_per_volt_n:
         keys = "force_per_volt_n and drag_n_s_m"

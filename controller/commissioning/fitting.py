@@ -13,6 +13,7 @@ from controller.identification.identify import identify
 from controller.identification.model import parameters_of
 from controller.identification.profiles import LEAST_UNCERTAINTY, fitted_profile
 from hil.packets import Reading
+from hil.ramp import by_force
 from hil.units import Zero
 from plant_sim.profile import CartPole
 
@@ -78,7 +79,9 @@ def _weighed(fitted: CartPole, draft: CartPole) -> CartPole:
         inertia_kg_m2=_short(weight * pole.inertia_kg_m2),
         viscous_n_m_s=_short(weight * pole.viscous_n_m_s),
     )
-    motor = replace(fitted.motor, force_per_volt_n=_short(scale * fitted.motor.force_n_v))
+    motor = by_force(
+        fitted.motor, _short(scale * fitted.motor.force_n_v), 0.0, fitted.motor.dead_band_v
+    )
     most_n = math.floor(100 * motor.force_n(motor.supply_v)) / 100
     # A light cart under much drag hardly shows its mass, and so the motor's strength is in doubt.
     certain_n = ENVELOPE_N * (1 - SAFE_ERRORS * fitted.uncertainty.mass)

@@ -18,8 +18,13 @@ from controller.logs.journal import BLOCK_S, Journal
 from controller.logs.record import STAGES
 from controller.logs.writer import Writer
 from controller.loop.cycle import Cycle
+from controller.loop.experiments import Order
 from controller.monitoring import metrics, terminal
 from controller.monitoring.watch import Watch
+from controller.policies.builtin import policy_for
+from controller.policies.laws import pid
+from controller.policies.policy import Policy
+from plant_sim.profile_file import load_profile
 from testbed.harness import Rigged, changed
 
 MINUTE_ROWS, DAY_ROWS = 3000, 4_320_000  # of `bench`
@@ -140,7 +145,12 @@ def telemetry(rig, since=0, **status):
     socket = SimpleNamespace(send=lambda data, _: messages.append(msgspec.msgpack.decode(data)))
     publisher = Telemetry(socket, rig.header)
     fields = rig.stats.counts() | status_of(rig.controller, rig.header)
-    fields |= rig.cycle.experiments.status() | status
+    fields |= rig.cycle.experiments.status() | {
+        "homed": rig.cycle.homed,
+        "motor_off": rig.cycle.motor_off,
+        "link_trouble": "" if rig.controller.sample else "no sample came",
+    }
+    fields |= status
     for event in rig.events:
         publisher.note(event)
     messages[:] = [message for message in messages if message["tick"] >= since]
@@ -156,6 +166,24 @@ def watching(rig, **status):
     watch = Watch("ipc://somewhere")
     watch.update(telemetry(rig, **status), 100.0)
     return watch
+
+
+def improved():
+    """A detuned PID that `pid` beats in a trial, and which then loses one against that."""
+    good = policy_for("pid", load_profile("bench"))
+    weights = good.weights.copy()
+    weights[pid.K_P] *= 0.6
+    poor = Policy.build("pid", "pid", load_profile("bench"), weights)
+    rig = Rigged("bench", policy=poor, filtered=False).run(5)
+    experiments = rig.cycle.experiments
+    for name, candidate in ("good", good), ("poor", poor):
+        incumbent = rig.run(1).controller.policy_id
+        experiments.obey(Order("try", incumbent, name=name, policy=candidate.to_bytes()))
+        while experiments.running:
+            rig.run(1)
+        if candidate is good:
+            experiments.obey(Order("promote", incumbent))
+    return rig.run(5)
 
 
 def screen(watch):

@@ -6,7 +6,7 @@ import pkgutil
 import sys
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from controller.cli import commands
 from plant_sim.errors import UprightError
@@ -25,6 +25,14 @@ _LINUX_COMMANDS = frozenset(
     {"agent", "bridge", "calibrate", "commission", "ctl", "demo", "doctor"}
     | {"emulate", "excite", "learner", "monitor", "plant", "record", "run"}
 )
+# For --help. A command that is not named here comes last.
+_JOBS = {
+    "Set up a rig": ("demo", "doctor", "firmware", "commission", "calibrate", "excite", "identify"),
+    "Run and watch it": ("run", "ctl", "monitor", "agent", "keys"),
+    "Learn a policy": ("train", "evaluate", "predict", "reproduce"),
+    "Work with logs": ("report", "replay", "inspect", "import", "export"),
+    "Start one part of a run alone": ("plant", "emulate", "bridge", "record", "learner"),
+}
 
 
 def build(package: ModuleType, words: list[str]) -> "typer.Typer":
@@ -32,6 +40,7 @@ def build(package: ModuleType, words: list[str]) -> "typer.Typer":
     import typer
 
     app = typer.Typer(
+        cls=_by_job() if package is commands else None,
         help=package.__doc__,
         add_completion=False,
         rich_markup_mode=None,
@@ -49,6 +58,27 @@ def build(package: ModuleType, words: list[str]) -> "typer.Typer":
         else:
             app.command(name, context_settings=getattr(module, "CONTEXT", {}))(module.command)
     return app
+
+
+def _by_job() -> type["typer.core.TyperGroup"]:
+    from typer.core import TyperGroup
+
+    class ByJob(TyperGroup):
+        def format_commands(self, ctx: Any, formatter: Any) -> None:
+            left = dict(self.commands)
+            width = max(map(len, left))
+            for job, names in (_JOBS | {"Others": tuple(left)}).items():
+                # The first sentence, whole: click would cut it to the line.
+                rows = [
+                    (name.ljust(width), left.pop(name).get_short_help_str(limit=200))
+                    for name in names
+                    if name in left
+                ]
+                if rows:
+                    with formatter.section(job):
+                        formatter.write_dl(rows)
+
+    return ByJob
 
 
 def run(words: list[str]) -> int:

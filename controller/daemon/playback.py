@@ -11,6 +11,7 @@ from controller.daemon.telemetry import Telemetry, telemetry_socket
 from controller.logs.record import Record, layout_of
 from controller.logs.totals import Totals
 from controller.loop.replay import Replay, Step
+from controller.safety.states import LIVE
 from plant_sim.runtime.endpoints import claim, endpoint
 from plant_sim.runtime.transport import Authenticator, new_context
 
@@ -48,15 +49,17 @@ def published(
                 telemetry.note(event)
             telemetry.add(row)
             yield step
-        telemetry.status(_status(replay, totals), ended=True)
+        telemetry.status(_status(replay, totals) | {"motor_off": True}, ended=True)
         time.sleep(LEAD_S)
 
 
 def _status(replay: Replay, totals: Totals) -> dict[str, object]:
     controller, header = replay.controller, replay.log.header
+    sample = controller.sample
     link = {
         "link": f"replay of {header.link}",
-        "link_trouble": "" if controller.sample else "no sample came",
+        "link_trouble": "" if sample else "no sample came",
+        "motor_off": bool(sample and not sample.applied and controller.machine.mode not in LIVE),
     }
     return totals.counts() | status_of(controller, header) | link
 

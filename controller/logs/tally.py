@@ -1,8 +1,4 @@
-"""Exact quantiles of a stream of times.
-
-Times are measured in whole nanoseconds, so they repeat: each distinct value is kept once, with
-its count, and memory levels off however long the log.
-"""
+"""A stream's exact quantiles, and the means of its stretches, in memory that levels off."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +7,12 @@ from controller.logs.quantiles import QUANTILES
 
 Floats = NDArray[np.floating]
 MERGE_AT = 1 << 19
+MOST_MARKS = 2048
 
 
 class Tally:
+    """Times are whole nanoseconds, so they repeat: each value is kept once, with its count."""
+
     def __init__(self, values: Floats | None = None) -> None:
         self._values, self._counts = np.zeros(0), np.zeros(0, int)
         self._waiting: list[Floats] = []
@@ -63,6 +62,37 @@ class Tally:
         self._counts[at[known]] += counts[known]
         self._values = np.insert(self._values, at[~known], fresh[~known])
         self._counts = np.insert(self._counts, at[~known], counts[~known])
+
+
+class Batches:
+    """Keeps the running sum at evenly spaced marks, whose spacing doubles as the stream grows."""
+
+    def __init__(self) -> None:
+        self._sums, self._stride = np.zeros(1), 1
+        self._count, self._total = 0, 0.0
+
+    def add(self, values: NDArray[np.number | np.bool_]) -> None:
+        if not len(values):
+            return
+        sums = self._total + np.cumsum(values, dtype=float)
+        first = (-self._count - 1) % self._stride
+        self._sums = np.append(self._sums, sums[first :: self._stride])
+        self._count, self._total = self._count + len(values), float(sums[-1])
+        while len(self._sums) > MOST_MARKS:
+            self._sums, self._stride = self._sums[::2], 2 * self._stride
+
+    def __len__(self) -> int:
+        return self._count
+
+    @property
+    def mean(self) -> float:
+        return self._total / self._count
+
+    def means(self, count: int) -> Floats:
+        """Of `count` stretches of nearly equal length. There must be that many values."""
+        marks = np.linspace(0, len(self._sums) - 1, count + 1).round().astype(int)
+        sums = np.append(self._sums[marks[:-1]], self._total)
+        return np.diff(sums) / np.diff(np.append(marks[:-1] * self._stride, self._count))
 
 
 def log_edges_us(most_us: float, per_decade: int) -> Floats:

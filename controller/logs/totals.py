@@ -6,6 +6,7 @@ import numpy as np
 
 from controller.logs.reader import Rows
 from controller.logs.record import Record
+from controller.logs.tally import Batches
 from controller.safety.states import NOT_TRIPS, Mode
 from plant_sim.cost import prices_of, stage_cost
 from plant_sim.profile import CartPole, Profile
@@ -21,6 +22,7 @@ class Totals:
         self.swing_ups = 0  # that ended in a catch
         self._prices = prices_of(profile) if isinstance(profile, CartPole) else None
         self._cost = self._force_squared = 0.0  # summed over the armed steps
+        self.costs, self.squared_forces = Batches(), Batches()  # the same, from a log only
         self._mode, self._fault, self._force_n = 0, 0, 0.0  # of the step before
 
     def count(self, record: Record) -> None:
@@ -79,9 +81,12 @@ class Totals:
         if "target" in (rows.dtype.names or ()):
             state[0] = state[0] - rows["target"]
         forces_n = np.append(self._force_n, rows["force"])
-        costs = stage_cost(self._prices, state, forces_n[1:], forces_n[:-1])
-        self._cost += costs.sum(where=armed)
-        self._force_squared += np.square(forces_n[1:]).sum(where=armed)
+        costs = stage_cost(self._prices, state, forces_n[1:], forces_n[:-1])[armed]
+        squared_forces = np.square(forces_n[1:][armed])
+        self._cost += costs.sum()
+        self._force_squared += squared_forces.sum()
+        self.costs.add(costs)
+        self.squared_forces.add(squared_forces)
         self._force_n = forces_n[-1]
 
     def _count_trip(self, fault: int) -> bool:

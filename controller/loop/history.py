@@ -10,7 +10,7 @@ from plant_sim.profile import CartPole
 
 MOST_DETAIL = 300
 # A trial's inner steps, and commands that the change of mode after them repeats.
-_UNLISTED = frozenset({"spell", "explore", "jogs", "finish", "stop", "home", "disarm", "revoke"})
+_UNLISTED = frozenset({"spell", "explore", "jogs", "finish", "stop", "home", "revoke"})
 
 
 class History:
@@ -54,4 +54,6 @@ class History:
         self._restarting = finished or (restarting and event.name == "disarmed")
         if finished or (restarting and event.name in ("disarmed", "armed")):
             return True
-        return event.name in _UNLISTED or (event.name == "candidate" and not event.detail)
+        return event.name in _UNLISTED or (
+            event.name in ("candidate", "disarm") and not event.detail
+        )

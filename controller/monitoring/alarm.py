@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from controller.logs.blocks import Event
 from controller.logs.reader import Rows
 from controller.monitoring.creep import Creep
 from controller.monitoring.fits import Fits, Fitter
@@ -45,6 +46,9 @@ class Change(NamedTuple):
     motor: float  # the response as a share of the profile's
     pole: float
     creep_rad_s: float
+
+    def event(self) -> Event:
+        return Event(self.tick, "alarm", str(self))
 
     def __str__(self) -> str:
         if not self.raised:
@@ -144,14 +148,22 @@ class Alarm:
     """Takes a run's rows in order, in batches of any size and with any gaps."""
 
     def __init__(self, profile: CartPole) -> None:
+        self._findings = _UNCHANGED
+        self.refit(profile, 0.0)
+
+    def refit(self, profile: CartPole, extra_dead_band_n: float) -> None:
+        """Judge afresh, by another profile. A raised alarm is cleared with the first fit."""
+        self._dead_band_n = extra_dead_band_n
         self._fitter, self._creep = Fitter(profile), Creep(profile)
         self._motor, self._pole = _Motor(profile), _Pole(profile.uncertainty.length)
-        self._findings = _UNCHANGED
 
     # A plant at rest gives fits of 0/0, and NaN counts as neither changed nor the same.
     @np.errstate(all="ignore")
     def add(self, rows: Rows) -> list[Change]:
         """Each time that these rows raise the alarm, change its reasons or clear it."""
+        if self._dead_band_n:
+            rows, force_n = rows.copy(), rows["force"]
+            rows["force"] = np.sign(force_n) * (abs(force_n) - self._dead_band_n).clip(0)
         fits = self._fitter.add(rows)
         if fits is None:
             return []

@@ -18,6 +18,7 @@ MOST_DRAINED = 5 * QUEUE_MESSAGES
 class Feed:
     def __init__(self, context: Context, address: str, keys: Path | None = None) -> None:
         self._socket = new_socket(context, zmq.SUB, MAX_BYTES, QUEUE_MESSAGES)
+        self._socket.immediate = 0  # Or else the last messages of a run would go with its daemon.
         self._socket.subscribe(b"")
         connect(self._socket, address, keys)
         self._decode = msgspec.msgpack.Decoder(dict[str, Any]).decode

@@ -7,9 +7,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from controller.monitoring.live_run import Run
 from controller.monitoring.server import Reply, Routes
 from controller.monitoring.timing import STAGE_NAMES
-from controller.monitoring.watch import Run, Watch
+from controller.monitoring.watch import Watch
 from controller.safety.states import Mode
 
 _HISTOGRAMS = {
@@ -46,6 +47,7 @@ def _totals(run: Run) -> Iterator[Metric]:
         ("missed_ticks", "Ticks skipped, or whose action was not accepted.", status.missed),
         ("trips", "Faults that the daemon or the plant raised.", status.trips),
         ("swing_ups", "Swing-ups that ended in a catch.", status.swing_ups),
+        ("promotions", "Candidates that won their trial and took control.", status.promotions),
         ("filter_interventions", "Actions that the safety filter changed.", status.interventions),
         ("link_errors", "Damaged serial frames, at either end.", status.link_errors),
         ("log_lost_rows", "Rows that found no recorder.", status.log.lost),
@@ -79,6 +81,9 @@ def _gauges(run: Run) -> Iterator[Metric]:
     yield _labelled(
         "envelope_ratio", "A channel's size as a share of its limit.", ["channel"], used
     )
+    shares = [([str(number)], share) for number, share in enumerate(run.shares(), 1)]
+    yield _labelled("expert_ratio", "An expert's share of the last 10 s.", ["expert"], shares)
+    yield _gauge("target_meters", "Where the cart is to balance.", status.target_m)
     yield _gauge("period_seconds", "The period, which is each tick's budget.", run.period_s)
     yield _gauge("realtime", "Whether the daemon has its real-time privileges.", status.realtime)
     yield _gauge("link_up", "Whether the last sample arrived.", not status.link_trouble)

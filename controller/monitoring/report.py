@@ -1,18 +1,26 @@
 """One streamed pass over a log, for its totals, its exact quantiles and what went wrong."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from controller.logs.blocks import Event
 from controller.logs.quantiles import QUANTILES
 from controller.logs.reader import Log, Rows
-from controller.logs.tally import Floats, Tally
+from controller.logs.tally import Batches, Floats, Tally
 from controller.logs.totals import Totals
+from controller.loop.history import History
 from controller.monitoring import timing
-from controller.monitoring.channels import channels_of
+from controller.monitoring.channels import channels_of, marks_of
+from controller.monitoring.events import Tried, trials_of
 from controller.monitoring.summary import TIMINGS
 from controller.monitoring.timeline import Timeline
-from controller.monitoring.timing import ADVICE, MOST_SKIPPED, STAGE_NAMES, Stopwatch
+from controller.monitoring.timing import MOST_SKIPPED, STAGE_NAMES, Misses, Stopwatch, worst_us
+from controller.monitoring.verdict import (
+    Budget,
+    budget_of,
+)
 from controller.safety.states import Fault, Mode
 from plant_sim.errors import UprightError
 from plant_sim.profile import CartPole
@@ -33,7 +41,7 @@ class Miss(NamedTuple):
     ticks: int
     stage: int
     took_us: float
-    skipped: bool
+    kind: int
 
 
 class Trip(NamedTuple):
@@ -48,24 +56,25 @@ class Report:
         self.log, self.header = log, log.header
         columns = set(log.dtype.names or ())
         self.timed = columns.issuperset(timing.COLUMNS)
-        self._has_modes = "mode" in columns
+        self.has_modes = "mode" in columns
         self.totals = Totals(self.header.profile)
-        self.miss_entries = 0
+        self.history, self._events_seen = History(self.header), 0
+        self.spent = Tally()
         self.timings = {key: Tally() for key in TIMINGS}
         self.stages = {name: Tally() for name in STAGE_NAMES}
         self.causes = np.zeros(len(STAGE_NAMES), int)
         self.misses: list[Miss] = []
         self.trips: list[Trip] = []
         self.changes: list[Change] = []
+        # What a comparison needs, for each tick or each armed one.
+        self.batches = {"cost": self.totals.costs, "effort": self.totals.squared_forces}
+        self.batches |= {key: Batches() for key in ("trips", "missed", "filtered", "step_us")}
+        self.steps_by_expert: dict[tuple[str, bytes], Floats] = {}  # by policy
         self.channels = channels_of(self.header.profile, columns)
-        names = [channel.column for channel in self.channels]
-        names += ["jitter_us", "step_us", "latency_us"] * self.timed
-        self._has_pole = self._has_modes and "theta" in names
-        names += [ARMED_THETA] * self._has_pole
-        self.timeline = Timeline(names, self.header.period_s)
+        self.timeline = Timeline(self.header.period_s)
         self._plotted = plotted and "t" in columns
         self._stopwatch = Stopwatch(self.header.period_s)
-        self._recent = np.zeros(0, log.dtype)
+        self.recent = np.zeros(0, log.dtype)
         self._alarm = None
         if isinstance(self.header.profile, CartPole) and self.timed:
             # Imported late: only this needs the compiled model.
@@ -75,7 +84,9 @@ class Report:
             if columns.issuperset(COLUMNS):
                 self._alarm = Alarm(self.header.profile)
         for rows in log.chunks():
-            self._add(rows)
+            self._add_by_spells(rows)
+        for event in log.events[self._events_seen :]:
+            self._see(event)
 
     def summary(self) -> dict[str, Any]:
         """The keys of `run --json`, and then what only a report can say."""
@@ -84,13 +95,15 @@ class Report:
         return {
             **self.totals.counts(),
             "missed": self.totals.missed if self.timed else None,
-            **({} if self._has_modes else dict.fromkeys(["armed_steps", "swing_ups"])),
+            **({} if self.has_modes else dict.fromkeys(["armed_steps", "swing_ups"])),
             **{key: t.quantiles() if self.timed else unknown for key, t in self.timings.items()},
             "log": {
                 "state": "ok" if whole else "incomplete",
                 "rows": self.totals.steps + log.lost_rows,
                 "lost": log.lost_rows,
             },
+            "budget_share": (budget := self.budget()) and budget.share,
+            "trials": [trial._asdict() for trial in self.trials()],
             "missed_by_stage": dict(zip(STAGE_NAMES, self.causes.tolist(), strict=True)),
             "stages_us": {
                 name: tally.quantiles() if self.timed else unknown
@@ -102,23 +115,11 @@ class Report:
             ],
         }
 
-    def findings(self) -> list[str]:
-        """What went wrong, a sentence each, the commonest cause of missed ticks first."""
-        found = [
-            f"{self.causes[stage]:,} missed in {name}; {ADVICE[name]}"
-            for stage in np.argsort(-self.causes, kind="stable")
-            if self.causes[stage] and (name := STAGE_NAMES[stage])
-        ]
-        if self.trips:
-            trip, others = self.trips[0], self.totals.trips - 1
-            first = f"tripped at {trip.rows['t'][-1]:,.2f} s: {trip.fault}"
-            found.append(first + f"; and {others:,} more" * bool(others))
-        period_s = self.header.period_s
-        for event in [e for e in self.log.events if e.name == "demote" and e.tick > 0][:1]:
-            reason = printable(event.detail)
-            found.append(f"at {event.tick * period_s:,.2f} s, the backup took over: {reason}")
-        shown = self.changes[:1] + self.changes[1:][-1:]
-        return found + [f"at {c.tick * period_s:,.2f} s, {c}" for c in shown]
+    def budget(self) -> Budget | None:
+        return budget_of(self.spent, self.header.period_s, self.header.lockstep)
+
+    def trials(self) -> list[Tried]:
+        return trials_of(self.history.trials, self.header.period_s)
 
     def remarks(self) -> list[str]:
         """Where the time goes, and what this log cannot show."""
@@ -132,42 +133,104 @@ class Report:
         slowest = f"the slowest stage is {name}: its p99 is {share:.1%} of the period"
         return [slowest] if self.totals.steps else []
 
+    def _add_by_spells(self, rows: Rows) -> None:
+        """Each row is judged by the profile and the policy of its time. Events come ahead of it."""
+        events = self.log.events if "tick" in (rows.dtype.names or ()) else []
+        last_tick = rows["tick"][-1] if events else 0
+        while self._events_seen < len(events) and events[self._events_seen].tick < last_tick:
+            event = events[self._events_seen]
+            if event.name in ("refit", "load"):
+                before, rows = np.split(rows, [np.searchsorted(rows["tick"], event.tick, "right")])
+                self._add(before)
+            self._see(event)
+            self._events_seen += 1
+        self._add(rows)
+
+    def _see(self, event: Event) -> None:
+        history = self.history
+        history.see(event)
+        if event.name == "refit" and isinstance(history.profile, CartPole):
+            self.channels = channels_of(history.profile, self.log.dtype.names or ())
+            if self._alarm:
+                self._alarm.refit(history.profile, history.extra_dead_band_n)
+
     def _add(self, rows: Rows) -> None:
-        self._keep_trips(rows, self.totals.count_rows(rows))
+        if not len(rows):
+            return
+        tripped = self.totals.count_rows(rows)
         if self._alarm:
             self.changes += self._alarm.add(rows)
-        times_us = self._time(rows) if self.timed else []
+        columns = self._time(rows, tripped) if self.timed else {}
         if self._plotted:
-            values = [rows[channel.column] * channel.factor for channel in self.channels]
-            values += times_us
-            if self._has_pole:
-                armed = rows["mode"] == Mode.ARMED
-                values.append(np.where(armed, np.degrees(rows["theta"]), np.nan))
-            self.timeline.add(rows["t"], values)
+            self._plot(rows, columns)
+        self._keep_trips(rows, tripped)
 
-    def _time(self, rows: Rows) -> list[Floats]:
-        """Returns each row's worst jitter, worst step time and latency, for the timeline."""
+    def _time(self, rows: Rows, tripped: list[int]) -> dict[str, Floats]:
+        """Returns each row's worst times, for the timeline."""
         if rows["skipped"].sum(dtype=int) > MOST_SKIPPED:
             raise UprightError(
                 f"log {self.log.path} skips over {MOST_SKIPPED:,} ticks at a stretch, more than a "
                 "report can count; read it with `upright export`"
             )
-        timings_us, stages_us, misses = self._stopwatch.add(rows)
+        timings_us, spent_us, stages_us, misses = self._stopwatch.add(rows)
         for key, values in timings_us.items():
             self.timings[key].add(values)
         for tally, values in zip(self.stages.values(), stages_us, strict=True):
             tally.add(values.astype(np.float32))
+        self.spent.add(spent_us.round(1))
         self.causes += misses.by_stage()
-        self.miss_entries += len(misses.tick)
+        self._list(misses)
+        self.batches["trips"].add(np.bincount(np.array(tripped, int), minlength=len(rows)))
+        self.batches["filtered"].add(rows["filtered"])
+        skips = np.repeat(np.arange(len(rows)), rows["skipped"])
+        self.batches["missed"].add(np.insert(rows["missed"], skips, True))
+        if not self.header.lockstep:
+            self.batches["step_us"].add(spent_us[: len(rows)])
+        return {
+            "step_us": worst_us(rows, spent_us, self.header.period_s),
+            "latency_us": rows["latency_us"].astype(float),
+            "jitter_us": worst_us(rows, timings_us["jitter_us"], self.header.period_s),
+        }
+
+    def _list(self, misses: Misses) -> None:
+        """The last entry may be the start of an outage that goes on."""
+        if self.misses and len(misses.tick):
+            misses = Misses(*map(np.append, self.misses.pop(), misses))
         room = MOST_MISSES - len(self.misses)
-        self.misses += map(Miss, *(column[:room].tolist() for column in misses))
-        waited_us = rows["skipped"] * (self.header.period_s * 1e6)
-        worst_us = [timings_us[key][: len(rows)] + waited_us for key in ("jitter_us", "step_us")]
-        return [*worst_us, rows["latency_us"].astype(float)]
+        self.misses += map(Miss, *(column[:room].tolist() for column in misses.merged()))
+
+    def _plot(self, rows: Rows, columns: dict[str, Floats]) -> None:
+        columns |= {channel.column: channel.read(rows) for channel in self.channels}
+        if "target" in (rows.dtype.names or ()):
+            columns["target"] = rows["target"].astype(float)
+        if self.has_modes and "theta" in columns:
+            columns[ARMED_THETA] = np.where(rows["mode"] == Mode.ARMED, columns["theta"], np.nan)
+        if self.timed:
+            columns |= marks_of(rows, self.recent["fault"][-1:].sum())
+            self._share_out(rows)
+        self.timeline.add(rows["t"], columns)
+
+    def _share_out(self, rows: Rows) -> None:
+        # Imported late: only this needs the policies' compiled laws.
+        from controller.monitoring.experts import steps_by_expert
+
+        history = self.history
+        steps = steps_by_expert(history.policy, history.profile, rows) if history.profile else None
+        if steps is not None:
+            key = history.policy_name, history.policy
+            self.steps_by_expert[key] = self.steps_by_expert.get(key, 0) + steps
 
     def _keep_trips(self, rows: Rows, tripped: list[int]) -> None:
         keep = max(1, round(BEFORE_TRIP_S / self.header.period_s))
         for at in tripped[: MOST_TRIPS - len(self.trips)]:
-            before = np.append(self._recent, rows[max(0, at - keep) : at + 1])[-keep - 1 :]
+            before = np.append(self.recent, rows[max(0, at - keep) : at + 1])[-keep - 1 :]
             self.trips.append(Trip(_FAULTS.get(rows["fault"][at], "unknown"), before))
-        self._recent = np.append(self._recent, rows[-keep:])[-keep:]
+        self.recent = np.append(self.recent, rows[-keep:])[-keep:]
+
+
+def names_of(reports: Sequence[Report]) -> list[str]:
+    """The logs' names, or if those are alike, their paths."""
+    names = [report.log.path.name for report in reports]
+    if len(set(names)) < len(names):
+        names = [f"{letter}: {r.log.path}" for letter, r in zip("AB", reports, strict=True)]
+    return list(map(printable, names))

@@ -5,20 +5,24 @@ from typing import Any
 from controller.logs.quantiles import QUANTILES
 from plant_sim.runtime.text import printable
 
-TIMINGS = {"jitter_us": "jitter", "step_us": "step time", "latency_us": "latency"}
+TIMINGS = {"step_us": "step time", "latency_us": "latency", "jitter_us": "jitter"}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
 
 
 def describe(totals: dict[str, Any]) -> str:
     if totals["jitter_us"]["max"] is None:
-        return f"{totals['steps']:,} steps"
-    counts = "{steps:,} steps, {missed:,} missed, {trips:,} trips, {interventions:,} filtered"
+        return counted(totals["steps"], "step")
+    counts = f"{counted(totals['steps'], 'step')}, {totals['missed']:,} missed, {_safety(totals)}"
     rows = {label: totals[key] for key, label in TIMINGS.items()}
-    effort = "{armed_steps:,} steps armed"
+    effort = f"{counted(totals['armed_steps'], 'step')} armed"
     if totals["cost"] is not None:
         effort += ", at a mean cost of {cost:.4g} and {force_rms_n:.3g} N RMS"
     if totals["swing_ups"]:
         effort += "; swing-ups: {swing_ups:,}"
-    lines = [counts.format(**totals), effort.format(**totals)]
+    lines = [counts, effort.format(**totals)]
     return "\n".join(lines + quantile_table("µs", rows))
 
 
@@ -39,12 +43,19 @@ def describe_status(status: dict[str, Any]) -> str:
         "shadow": status["shadow"],
         "doing": status.get("experiment"),
         "swings": swing_up and f"{status['swing_ups']} caught, by {swing_up}",
-        "ticks": "{steps} run, {missed} missed, {interventions} filtered, {trips} trips".format(
-            **status
-        ),
-        "log": log["state"] + f", {log['lost']} rows lost" * bool(log["lost"]),
+        "ticks": f"{status['steps']:,} run, {status['missed']:,} missed, {_safety(status)}",
+        "log": log["state"] + f", {counted(log['lost'], 'row')} lost" * bool(log["lost"]),
     }
     return "\n".join(f"{name:8}{printable(text)}" for name, text in lines.items() if text)
+
+
+def _safety(totals: dict[str, Any]) -> str:
+    return f"{counted(totals['trips'], 'trip')}, {totals['interventions']:,} filtered"
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def quantile_table(corner: str, rows: dict[str, dict[str, float]]) -> list[str]:

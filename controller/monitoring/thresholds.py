@@ -49,5 +49,6 @@ def violations(thresholds: list[Threshold], summary: dict[str, Any], lockstep: b
         if not timed or (lockstep and key == "jitter_us"):
             found.append(f"{label}: not measured in this log")
         elif value > most:
-            found.append(f"{label}: {value:,.10g}{unit} is over the limit of {most:,.10g}{unit}")
+            shown = math.ceil(value * 10) / 10  # upward, so that it never equals the limit
+            found.append(f"{label}: {shown:,.10g}{unit} is over the limit of {most:,.10g}{unit}")
     return found

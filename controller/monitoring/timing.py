@@ -9,23 +9,31 @@ from controller.logs.reader import Rows
 from controller.logs.record import STAGES
 from controller.logs.tally import Floats
 
-COLUMNS = ("tick", *STAGES, "latency_us", "skipped", "missed", "sampled")
+COLUMNS = (
+    "tick",
+    *STAGES,
+    "latency_us",
+    "skipped",
+    "missed",
+    "sampled",
+    "filtered",
+    "mode",
+    "fault",
+)
 STAGE_NAMES = ("wake-up", "sample", "estimate", "policy", "safety", "send")
 WAKE_UP, SAMPLE, SEND = 0, 1, 5
-ADVICE = dict(
-    zip(
-        STAGE_NAMES,
-        (
-            "the daemon was stalled: check its priority and its core with `upright doctor`",
-            "the plant's sample was slow or lost: check the link, its baud rate and its adapter",
-            "the estimator was held up: check what else runs on the daemon's core",
-            "the policy was slow: make it cheaper, or lengthen the period",
-            "the safety filter was held up: check what else runs on the daemon's core",
-            "the action was slow or lost on its way: check the link, its baud rate and its adapter",
-        ),
-        strict=True,
-    )
-)
+_LINK, _CORE = "check the link, its baud rate and its adapter", "check what else runs on its core"
+# Each stage's cause of a missed tick, and the remedy.
+ADVICE = {
+    "wake-up": ("the daemon was stalled", "check its priority and its core with `upright doctor`"),
+    "sample": ("the plant's sample was lost or slow", _LINK),
+    "estimate": ("the daemon was held up in its estimator", _CORE),
+    "policy": ("the policy was slow", "make the policy cheaper, or lengthen the period"),
+    "safety": ("the daemon was held up in its safety filter", _CORE),
+    "send": ("the action was lost or slow on its way", _LINK),
+}
+KINDS = ("skipped", "sample lost or late", "action lost", "action late")
+SKIPPED, NO_SAMPLE, LOST_ACTION, LATE_ACTION = range(len(KINDS))
 # A missed action that the daemon sent within this share of the period was lost on the link.
 PROMPT_SHARE = 0.5
 # Each skipped tick is entered in the timings. This many in one batch is two days at 50 Hz.
@@ -39,14 +47,26 @@ class Misses(NamedTuple):
     ticks: NDArray[np.integer]
     stage: NDArray[np.integer]
     took_us: Floats  # by that stage
-    skipped: NDArray[np.bool_]
+    kind: NDArray[np.integer]  # an index into KINDS
 
     def by_stage(self) -> NDArray[np.integer]:
         return np.bincount(self.stage, self.ticks, len(STAGES)).astype(int)
 
+    def merged(self) -> "Misses":
+        """An outage as one entry, with its longest time."""
+        if not len(self.tick):
+            return self
+        goes_on = (self.tick + self.ticks)[:-1] == self.tick[1:]
+        goes_on &= (np.diff(self.stage) == 0) & (np.diff(self.kind) == 0)
+        at = np.flatnonzero(np.append(True, ~goes_on))
+        ticks, took_us = np.add.reduceat(self.ticks, at), np.maximum.reduceat(self.took_us, at)
+        return Misses(self.tick[at], ticks, self.stage[at], took_us, self.kind[at])
+
 
 class Timed(NamedTuple):
     timings_us: dict[str, Floats]  # by the keys of summary.TIMINGS
+    # The step time, but at least the period for a missed tick: giving up early is not being fast.
+    spent_us: Floats
     stages_us: Floats  # a row for each stage
     misses: Misses
 
@@ -71,9 +91,11 @@ class Stopwatch:
             "step_us": np.append(step_us, step_us[owner] + waited_us),
             "latency_us": rows["latency_us"][~missed].astype(float),
         }
+        spent_us = timings_us["step_us"].copy()
+        spent_us[np.flatnonzero(missed)] = step_us[missed].clip(self._period_us)
         misses = self._blame(rows, stages_us, np.flatnonzero(missed | (skipped > 0)))
         self._last_tick, self._last_us = rows["tick"][-1], stages_us[:, -1:].copy()
-        return Timed(timings_us, stages_us, misses)
+        return Timed(timings_us, spent_us, stages_us, misses)
 
     def _blame(self, all_rows: Rows, stages_us: Floats, at: NDArray[np.integer]) -> Misses:
         rows, own_us = all_rows[at], stages_us[:, at]
@@ -97,6 +119,7 @@ class Stopwatch:
         stage = np.where(slow, SAMPLE + work_us.argmax(axis=0), SEND)
         stage[~rows["sampled"]] = SAMPLE
         took_us = own_us[stage, np.arange(len(at))]
+        kind = np.select([~rows["sampled"], slow], [NO_SAMPLE, LATE_ACTION], LOST_ACTION)
 
         happened = np.column_stack([skipped > 0, rows["missed"]])
         pairs = (
@@ -104,6 +127,11 @@ class Stopwatch:
             (skipped, np.ones_like(skipped)),
             (late_stage, stage),
             (late_took_us, took_us),
-            (np.ones(len(at), bool), np.zeros(len(at), bool)),
+            (np.full(len(at), SKIPPED), kind),
         )
         return Misses(*(np.column_stack(pair)[happened] for pair in pairs))
+
+
+def worst_us(rows: Rows, values_us: Floats, period_s: float) -> Floats:
+    """One of `Timed`'s arrays with a value for each row: that of the longest wait before it."""
+    return values_us[: len(rows)] + rows["skipped"] * (period_s * 1e6)

@@ -56,6 +56,37 @@ def expert_shares(weights: Vector, states: Matrix) -> Matrix:
     return softmax(closeness + np.log(curvatures), axis=1)
 
 
+def shares_in(policy: Policy, states: Matrix) -> Matrix | None:
+    """The same for any policy whose gates read the plant's state, and None for another.
+
+    Each state is taken alone, as if nothing had been integrated or remembered before it.
+    """
+    law, weights = policy.stored.law, policy.weights
+    if law == "srv":
+        return None if srv.header_of(weights).mixing == network.MLP else _priors(policy, states)
+    if law == "integrating":
+        law, weights = "compensated", weights[integrating.HEADER :]
+    if law == "compensated":
+        origin = weights[compensated.ORIGIN : compensated.PUSH_N]
+        return expert_shares(weights[compensated.HEADER :], states - origin)
+    return expert_shares(weights, states) if law == "mixture" else None
+
+
+def _priors(policy: Policy, states: Matrix) -> Matrix:
+    """The shares of the experts of an SRV policy's ACTION network."""
+    weights = policy.weights
+    shape, _ = srv.layout(weights)
+    priors_at = srv.FRAMES + srv.ACTION * shape.frame + network.PRIOR
+    priors = np.empty((len(states), shape.experts))
+    for row, state in enumerate(states.tolist()):
+        policy.reset()
+        policy.call(weights, policy.memory, tuple(state), 0.0)
+        priors[row] = policy.memory[priors_at : priors_at + shape.experts]
+    if srv.header_of(weights).mixing == network.WINNER:
+        return np.eye(shape.experts)[priors.argmax(axis=1)]
+    return priors
+
+
 def _named(names: Sequence[str], values: Vector) -> dict[str, float]:
     return dict(zip(names, values.tolist(), strict=False))
 
@@ -157,14 +188,7 @@ def _srv(policy: Policy) -> Facts:
     if header.truck:
         states[:, 3] += states[:, 2]
         inputs[-1:] = ["hitch"]
-    priors_at = srv.FRAMES + srv.ACTION * shape.frame + network.PRIOR
-    priors = np.empty((len(states), shape.experts))
-    for row, state in enumerate(states.tolist()):
-        policy.reset()
-        policy.call(weights, policy.memory, tuple(state), 0.0)
-        priors[row] = policy.memory[priors_at : priors_at + shape.experts]
-    if header.mixing == network.WINNER:
-        priors = np.eye(shape.experts)[priors.argmax(axis=1)]
+    priors = _priors(policy, states)
 
     net = weights[start + srv.ACTION * shape.size :]
     gains = net[shape.experts_at : shape.extras_at].reshape(-1, network.INPUTS)

@@ -22,7 +22,9 @@ def _time(what: str) -> object:
 def command(
     log: Annotated[Path, Argument(help="A log from `run --log`.")],
     html: Annotated[Path | None, Option(help="Also write one self-contained page here.")] = None,
-    compare: Annotated[Path | None, Option(help="Another log, to show beside this one.")] = None,
+    compare: Annotated[
+        Path | None, Option(help="Another log: which run is better, and how surely?")
+    ] = None,
     max_missed: Annotated[int | None, _count("missed ticks")] = None,
     max_trips: Annotated[int | None, _count("trips")] = None,
     max_alarms: Annotated[int | None, _count("alarms that the plant has changed")] = None,
@@ -32,11 +34,13 @@ def command(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Summarise a log: jitter, step time, latency, trips, and why each tick was missed."""
+    """Judge a log, or compare two. It gives costs, timing, trips, and why ticks were missed."""
     from controller.logs.reader import Log
+    from controller.monitoring.comparison import Comparison
+    from controller.monitoring.outcome import verdict_of
     from controller.monitoring.page import check_page_path, render
     from controller.monitoring.report import Report
-    from controller.monitoring.summary import describe
+    from controller.monitoring.summary import aligned, describe
     from controller.monitoring.thresholds import EXIT_CODE, Threshold, timing_threshold, violations
     from plant_sim.runtime.text import printable
 
@@ -60,19 +64,20 @@ def command(
         "\n".join(
             [
                 *[printable(str(report.log.path))] * bool(compare),
+                *(verdict_of(report).lines() if report.timed else []),
                 describe(summary),
-                *report.findings(),
                 *report.remarks(),
             ]
         )
         for report, summary in zip(reports, summaries, strict=True)
     ]
-    extras = {"violations": exceeded} if limits else {}
-    emit(
-        summaries[0] | extras | ({"compare": summaries[1]} if compare else {}),
-        as_json,
-        "\n\n".join(texts),
-    )
+    result = summaries[0] | ({"violations": exceeded} if limits else {})
+    if compare:
+        comparison = Comparison(*reports)
+        result |= {"compare": summaries[1], "comparison": comparison.summary()}
+        lines = [comparison.conclusion(), *comparison.cautions, *aligned(comparison.table())]
+        texts.insert(0, "\n".join(lines))
+    emit(result, as_json, "\n\n".join(texts))
     notices = logging.getLogger("upright")
     if as_json and not reports[0].timed:
         notices.info(reports[0].remarks()[0])

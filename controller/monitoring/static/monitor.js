@@ -1,10 +1,15 @@
-// The live page: polls the monitor, and shows what it says. Names only ever become textContent.
+// The live page: polls the monitor, and shows what it says. Its HTML comes escaped, from markup.py.
 
 const POLL_MS = 200;
 const TIMEOUT_MS = 2000;
 // The scene plays this far behind the newest tick, so that it moves smoothly between polls.
 const BEHIND_S = 0.35;
-const WORDS = { good: "Healthy", bad: "Trouble", stale: "Stale", waiting: "Waiting" };
+const NO_MONITOR = {
+  level: "stale",
+  title: "The monitor does not answer",
+  verdict: `<div class="verdict stale"><h2>The monitor does not answer</h2><p>These figures are from before that.</p>
+    <p class=next>Next: start it again with <code>upright monitor --web</code>.</p></div>`,
+};
 
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
@@ -29,47 +34,71 @@ function fill(id, rows) {
   });
 }
 
-function announce(level, lines) {
-  const [verdict, text] = [byId("verdict"), `${WORDS[level]}: ${lines.join("\n")}`];
-  if (verdict.textContent !== text) verdict.textContent = text;
-  verdict.className = `note ${level}`;
-  main.className = level === "good" || level === "bad" ? "" : "stale";
-  document.title = `${WORDS[level]} · upright`;
+// A card with nothing to say is hidden.
+function put(id, html) {
+  const element = byId(id);
+  if (element.written === html) return;
+  element.innerHTML = element.written = html;
+  element.closest("section")?.toggleAttribute("hidden", !html);
 }
 
-function buildCharts() {
-  if (charts) [charts.histogram, ...charts.traces.map(({ draw }) => draw)].forEach((c) => c.remove());
+function announce({ level, title, verdict }) {
+  put("verdict", verdict);
+  main.className = level === "stale" || level === "ended" ? "stale" : "";
+  document.title = `${level === "bad" ? "⚠ " : ""}${title} · upright`;
+}
+
+// A refitted profile has other limits, and a new run may have another plant.
+function buildCharts(key) {
+  charts?.all.forEach((draw) => draw.remove());
   byId("traces").replaceChildren();
   const budget = view.profile.period_s * 1e6;
-  const jitter = { column: "jitter_us", label: "jitter", unit: "µs", factor: 1, logY: true, ceiling: budget };
-  const traces = [...view.channels, jitter].map((channel) => {
+  const step = { column: "step_us", label: "step time", unit: "µs", logY: true, ceiling: budget, floor: budget / 100 };
+  const traces = [...view.channels, step].map((channel) => {
     const card = add(byId("traces"), "section");
     const heading = add(card, "h2");
     const element = Object.assign(add(card, "div"), { className: "chart" });
-    return { channel, heading, draw: chart(element, { ...channel, labels: [""], live: true, height: 120 }) };
+    const columns = [channel.column, ...(channel.label === "cart" ? ["target"] : [])];
+    return { channel, columns, heading, draw: chart(element, { ...channel, labels: columns, live: true, height: 120 }) };
   });
   const axes = { logX: true, logY: true, steps: true, live: true, height: 150, budget };
-  charts = { run: view.run, traces, histogram: chart(byId("histogram"), { ...axes, labels: [""] }) };
+  const histogram = chart(byId("histogram"), { ...axes, labels: ["", ""] });
+  charts = { key, traces, histogram, all: [histogram, ...traces.map(({ draw }) => draw)] };
+  Object.assign(playing, { t: -Infinity, drawn: null });
+}
+
+function reading(value, unit) {
+  if (value == null) return "no sample";
+  const digits = { m: 3, µs: 0 }[unit] ?? 2;
+  const options = { minimumFractionDigits: digits, maximumFractionDigits: digits, signDisplay: "negative" };
+  return `${value.toLocaleString("en", options)}${unit === "°" ? "" : " "}${unit}`;
 }
 
 function show() {
-  announce(view.level, view.lines);
+  announce(view);
   main.hidden = !view.profile;
   if (main.hidden) return;
-  if (charts?.run !== view.run) buildCharts();
-  const micros = (value) => value.toLocaleString("en", { maximumFractionDigits: value < 100 ? 2 : 0 });
+  const key = JSON.stringify([view.run, view.profile]);
+  if (charts?.key !== key) buildCharts(key);
+  const micros = (value) => value.toLocaleString("en", { maximumFractionDigits: value < 100 ? 1 : 0 });
   const timings = Object.entries(view.timings);
-  fill("facts", Object.entries(view.facts));
-  fill("events", view.events.map(([t, text]) => [`${t.toFixed(2)} s`, text]));
+  fill("facts", view.facts);
   fill("timings", [
     ["", ...Object.keys(timings[0][1])],
     ...timings.map(([label, values]) => [label, ...Object.values(values).map(micros)]),
   ]);
-  charts.histogram(view.histogram[0], [view.histogram[1]]);
-  for (const { channel, heading, draw } of charts.traces) {
-    const values = view.trace[channel.column].map((value) => value * channel.factor);
-    heading.textContent = `${channel.label} ${values.at(-1)?.toFixed(channel.unit === "m" ? 3 : 2) ?? "–"} ${channel.unit}`;
-    draw(view.trace.t, [values]);
+  for (const id of ["events", "shares", "trials"]) put(id, view[id]);
+  byId("curve").closest("section").hidden = !view.curve;
+  if (view.curve) {
+    if (!charts.curve) charts.all.push((charts.curve = chart(byId("curve"), view.curve)));
+    charts.curve(view.curve.x, view.curve.ys);
+  }
+  charts.histogram(...view.histogram);
+  const missed = view.marks.missed?.at(-1)?.[1] > view.trace.t.at(-1);
+  for (const { channel, columns, heading, draw } of charts.traces) {
+    const now = reading(view.trace[channel.column].at(-1), channel.unit);
+    heading.textContent = `${channel.label}: ${channel.logY && missed ? "missed" : now}`;
+    draw(view.trace.t, columns.map((column) => view.trace[column]), view.marks);
   }
 }
 
@@ -78,7 +107,7 @@ async function poll() {
     view = await (await fetch("view.json", { signal: AbortSignal.timeout(TIMEOUT_MS) })).json();
     show();
   } catch {
-    announce("stale", ["the monitor does not answer; these figures are from before that"]);
+    announce(NO_MONITOR);
   }
   setTimeout(poll, POLL_MS);
 }
@@ -86,13 +115,13 @@ async function poll() {
 function animate(nowMs) {
   requestAnimationFrame(animate);
   const times = view?.trace?.t;
-  if (!times?.length) return;
-  const newest = times.at(-1);
+  if (!times) return;
+  const newest = times.at(-1) ?? 0;
   playing.t = Math.min(newest, playing.t + (nowMs - playing.atMs) / 1e3);
   playing.atMs = nowMs;
   if (playing.t < newest - 2 * BEHIND_S) playing.t = newest - BEHIND_S;
   const at = Math.max(0, times.findLastIndex((t) => t <= playing.t));
-  const frame = `${view.run} ${times[at]} ${innerWidth}`;
+  const frame = `${times[at]} ${innerWidth} ${DARK.matches}`;
   if (frame === playing.drawn) return;
   playing.drawn = frame;
   const now = Object.entries(view.trace).map(([name, values]) => [name, values[at]]);

@@ -5,7 +5,9 @@ const pending = new ResizeObserver((entries) => {
     pending.unobserve(target);
     requestAnimationFrame(() => {
       const spec = JSON.parse(target.dataset.chart);
-      chart(target, spec)(spec.x, spec.ys);
+      const draw = chart(target, spec);
+      draw(spec.x, spec.ys, spec.marks);
+      zoomable(draw.plot);
     });
   }
 });

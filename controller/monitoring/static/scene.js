@@ -1,4 +1,6 @@
-// Draws the plant inside its envelope. Angles and signs are the profile's.
+// Draws the plant inside its envelope. Angles come as the charts show them, but for the cab's.
+
+const radians = (degrees) => (degrees * Math.PI) / 180;
 
 function stroke(ctx, name, width, points, dashes = []) {
   ctx.beginPath();
@@ -15,28 +17,35 @@ function drawCartPole(ctx, width, height, profile, now) {
   const across = (metres) => width / 2 + metres * perMetre;
   const [rail, length, x] = [height / 2, height / 2 - 4, across(now.x)];
   const tip = (angle) => [x + length * Math.sin(angle), rail - length * Math.cos(angle)];
-  const limit = (limits.angle_deg * Math.PI) / 180;
+  const [limit, theta] = [limits.angle_deg, now.theta].map(radians);
 
   ctx.fillStyle = `${colour("good")}22`;
-  ctx.beginPath();
-  ctx.moveTo(x, rail);
-  ctx.arc(x, rail, length, -Math.PI / 2 - limit, -Math.PI / 2 + limit);
-  ctx.fill();
   ctx.fillRect(across(-limits.travel_m), rail - 12, 2 * limits.travel_m * perMetre, 24);
   stroke(ctx, "dim", 2, [[across(-cart.end_stop_m), rail], [across(cart.end_stop_m), rail]]);
-  Object.assign(ctx, { fillStyle: colour("dim"), textAlign: "center", font: "12px system-ui" });
+  ctx.fillStyle = colour("dim");
   for (const side of [-1, 1]) {
     const [stop, edge] = [across(side * cart.end_stop_m), across(side * limits.travel_m)];
     stroke(ctx, "dim", 4, [[stop, rail - 12], [stop, rail + 12]]);
     stroke(ctx, "bad", 1, [[edge, rail - 24], [edge, rail + 24]], [5, 4]);
     ctx.fillText(`${side * limits.travel_m} m`, edge, rail + 39);
   }
+  if (now.x == null) return;
+  if (now.target) {
+    const aim = across(now.target);
+    stroke(ctx, "s1", 2, [[aim, rail + 24], [aim, rail + 46]]);
+    ctx.fillText("target", aim, rail + 60);
+  }
+  ctx.fillStyle = `${colour("good")}22`;
+  ctx.beginPath();
+  ctx.moveTo(x, rail);
+  ctx.arc(x, rail, length, -Math.PI / 2 - limit, -Math.PI / 2 + limit);
+  ctx.fill();
   ctx.fillStyle = colour(Math.abs(now.x) > limits.travel_m ? "bad" : "ink");
   ctx.fillRect(x - 22, rail - 9, 44, 18);
-  const tone = now.swinging ? "s3" : Math.abs(now.theta) > limit ? "bad" : "s0";
-  stroke(ctx, tone, 5, [[x, rail], tip(now.theta)]);
+  const tone = now.swinging ? "s3" : Math.abs(theta) > limit ? "s5" : "s0";
+  stroke(ctx, tone, 5, [[x, rail], tip(theta)]);
   const push = (70 * now.force) / limits.force_n;
-  stroke(ctx, "s1", 4, [[x, rail + 18], [x + push, rail + 18]]);
+  stroke(ctx, "s2", 4, [[x, rail + 18], [x + push, rail + 18]]);
 }
 
 const YARD_M = { length: 125, width: 130 };
@@ -47,12 +56,13 @@ function drawTruck(ctx, width, height, profile, now) {
   const place = ([x, y]) => [left + x * perMetre, height / 2 - y * perMetre];
   const ahead = ([x, y], angle, metres) => [x + metres * Math.cos(angle), y + metres * Math.sin(angle)];
   const rear = [now.x, now.y];
-  const hitch = ahead(rear, now.trailer, profile.trailer_m);
+  const hitch = ahead(rear, radians(now.trailer), profile.trailer_m);
 
   ctx.fillStyle = `${colour("good")}22`;
   ctx.fillRect(left, 0, YARD_M.length * perMetre, height);
   stroke(ctx, "dim", 2, [[left, 0], [left, height]]);
   stroke(ctx, "good", 6, [place([0, -4]), place([0, 4])]);
+  if (now.x == null) return;
   stroke(ctx, "s0", 4 * perMetre, [rear, hitch].map(place));
   stroke(ctx, "ink", 4 * perMetre, [hitch, ahead(hitch, now.cab, profile.cab_m)].map(place));
 }
@@ -62,5 +72,9 @@ function drawScene(canvas, profile, now) {
   Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
   const ctx = canvas.getContext("2d");
   ctx.scale(devicePixelRatio, devicePixelRatio);
+  Object.assign(ctx, { textAlign: "center", font: "12px system-ui" });
   (profile.kind === "truck" ? drawTruck : drawCartPole)(ctx, width, height, profile, now);
+  if (now.x != null) return;
+  Object.assign(ctx, { fillStyle: colour("dim"), font: "15px system-ui" });
+  ctx.fillText("No sample is arriving", width / 2, height / 4);
 }

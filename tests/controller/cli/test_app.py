@@ -2,12 +2,16 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 
 import pytest
+import typer
 
+from controller.cli import commands
+from controller.cli.app import build
 from testbed.harness import COMMAND, ROOT, Rigged, environment
 
 LOG = ROOT / "tests/samples/run-1.log"
@@ -72,3 +76,10 @@ def test_a_latin_1_name_is_printed_with_escapes(cli, tmp_path, runtime_dir):
         [*COMMAND, "keys", tmp_path / f"{name}-keys"], env=strict, capture_output=True
     )
     assert done.returncode == 0 and b"rz-keys" in done.stdout
+
+
+def test_help_lists_each_command_once_and_whole_under_its_job(cli):
+    text = cli("--help")[1]
+    listed = re.findall(r"^  ([a-z]+)  ", text, re.M)
+    assert sorted(listed) == sorted(typer.main.get_command(build(commands, [])).commands)
+    assert "Set up a rig:\n  demo" in text and "Others" not in text and text.count("...") == 1

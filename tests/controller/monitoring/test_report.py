@@ -1,4 +1,5 @@
 import json
+import re
 import tracemalloc
 
 import msgspec
@@ -11,7 +12,7 @@ from controller.logs.reader import Log, read_log
 from controller.logs.record import STAGES
 from controller.monitoring.report import MOST_MISSES, Report
 from controller.monitoring.summary import TIMINGS
-from controller.monitoring.timing import STAGE_NAMES, Stopwatch
+from controller.monitoring.timing import KINDS, SKIPPED, STAGE_NAMES, Stopwatch
 from plant_sim.profile_file import load_profile
 from testbed.harness import Rigged, changed
 from testbed.monitoring import delayed_run, weaken, write_log
@@ -114,6 +115,17 @@ def test_a_slow_serial_link_is_blamed(cli, tmp_path):
     assert blamed(summary)["sample"] >= 20 and set(blamed(summary)) <= {"sample", "send"}
 
 
+def test_an_outage_is_one_entry_wherever_the_chunks_end(tmp_path, monkeypatch):
+    chunks = Log.chunks
+    monkeypatch.setattr(Log, "chunks", lambda log: chunks(log, 25))
+    rig = Rigged("bench", "emulator", faults=["unplug=2@1"]).run(200)
+    report = Report(Log(rig.save(tmp_path / "a.log")))
+    listed = [(KINDS[miss.kind], miss.ticks) for miss in report.misses]
+    assert sum(ticks for _, ticks in listed) == report.totals.missed and len(listed) <= 2
+    assert listed[-1][0] == "sample lost or late" and listed[-1][1] >= 100
+    assert report.budget().share >= 1 > report.timings["step_us"].quantiles()["p50"] / 20_000
+
+
 def test_an_action_lost_on_the_way_is_blamed_on_sending(cli, tmp_path):
     rig = Rigged().run(20)
     rig.link.drop_actions = True
@@ -132,11 +144,11 @@ def test_blame_reaches_across_batches_but_not_across_lost_rows(mixed):
     whole = Stopwatch(0.02).add(rows).misses
     singly = sum(stopwatch.add(row).misses.by_stage() for row in rows.reshape(-1, 1))
     assert singly.tolist() == whole.by_stage().tolist()
-    assert [STAGE_NAMES[stage] for stage in whole.stage[whole.skipped]] == [
+    assert [STAGE_NAMES[stage] for stage in whole.stage[whole.kind == SKIPPED]] == [
         "wake-up", "policy", "sample", "wake-up",
     ]  # fmt: skip
     apart = Stopwatch(0.02).add(rows[(rows["tick"] <= 100) | (rows["tick"] > 150)]).misses
-    assert STAGE_NAMES[apart.stage[apart.skipped][1]] == "wake-up"
+    assert STAGE_NAMES[apart.stage[apart.kind == SKIPPED][1]] == "wake-up"
 
 
 def test_a_trip_keeps_the_seconds_before_it_across_chunks(mixed, monkeypatch):
@@ -170,6 +182,7 @@ def test_thresholds_set_the_exit_code(cli, mixed, option, passes, fails):
     assert cli.json("report", mixed, option, passes)["violations"] == []
     code, out, _ = cli("report", mixed, option, fails, "--json")
     assert code == 3 and "over the limit" in json.loads(out)["violations"][0]
+    assert not re.search(r"\.\d\d", json.loads(out)["violations"][0])
 
 
 @pytest.mark.parametrize("text", ["nan", "p98=5", "-1", "2ms", ""])
@@ -187,6 +200,7 @@ def test_a_threshold_is_not_met_by_a_log_that_cannot_show_it(cli, clean, tmp_pat
 
 def test_two_logs_are_compared(cli, mixed, clean, tmp_path):
     both = cli.json("report", mixed, "--compare", clean, "--html", tmp_path / "both.html")
+    assert "Too little to compare" in both.pop("comparison")["conclusion"]
     assert both.pop("compare") == cli.json("report", clean) and both == cli.json("report", mixed)
     assert "mixed.log against clean.log" in (tmp_path / "both.html").read_text()
 

@@ -23,11 +23,11 @@ def test_quantiles_and_counts_equal_numpys(batches):
 
 
 def test_a_timeline_keeps_its_size_and_every_spike():
-    timeline, t_s = Timeline(["y"], 0.02), 5 + np.arange(100_000) * 0.02
+    timeline, t_s = Timeline(0.02), 5 + np.arange(100_000) * 0.02
     y = np.zeros(len(t_s))
     y[[17, 99_999]] = 3, -4
     for part in np.array_split(np.arange(len(t_s)), 9):
-        timeline.add(t_s[part], [y[part]])
+        timeline.add(t_s[part], {"y": y[part]})
     times_s, (least, most) = timeline.times_s(), timeline.extremes("y")
     assert SLOTS / 2 <= len(times_s) <= SLOTS and times_s[0] == 5
     assert (most[0], least[-1]) == (3, -4)

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from controller.logs.blocks import Event
 from controller.monitoring import metrics, terminal, web
 from controller.monitoring.summary import TIMINGS
 from controller.monitoring.watch import Watch
@@ -35,7 +36,7 @@ def test_waiting_then_healthy_then_stale():
     assert scrape(watch)["up"] == scrape(watch)["mode armed"] == 1
 
     watch.update([], 107.0)
-    assert "STALE" in screen(watch) and "nothing heard for 7 s" in view(watch)["lines"][0]
+    assert "STALE" in screen(watch) and "nothing heard for 7 s" in view(watch)["verdict"]
     assert "armed" not in terminal.one_line(watch)
     assert scrape(watch)["up"] == 0 and "mode armed" not in scrape(watch)
 
@@ -49,7 +50,7 @@ def test_it_agrees_with_the_report(cli, tmp_path):
     found = scrape(watch)
     assert found["jitter_seconds_count"] == 300 and found["jitter_seconds_bucket 0.02"] == 298
     assert found["blamed_ticks_total policy"] == 1 and found["missed_ticks_total"] == 3
-    assert sum(view(watch)["histogram"][1]) == 300
+    assert list(map(sum, view(watch)["histogram"][1])) == [300, 300]
 
 
 def test_the_buckets_have_an_edge_at_any_budget():
@@ -66,8 +67,8 @@ def test_the_summary_has_the_runs_cost():
 def test_the_alarm_shows_in_every_view():
     watch = watching(weaken(Rigged("bench", explore=2)).run(250))
     assert "the plant has changed" in screen(watch) and "TROUBLE" in terminal.one_line(watch)
-    assert "the plant has changed" in view(watch)["lines"][0]
-    assert view(watch)["events"][0][1].startswith("alarm")
+    assert "the plant has changed" in view(watch)["verdict"]
+    assert "alarm: the plant has changed" in view(watch)["events"]
     assert scrape(watch)["plant_changed"] == 1 and watch.summary()["plant_changed"]
 
 
@@ -88,11 +89,11 @@ def test_each_trouble_is_named(status, words, metric):
 def test_trouble_is_forgotten_after_a_minute_and_memory_levels_off():
     rig = Rigged("truck").run(5)
     watch, sizes, levels = watching(rig), [], []
-    rig.stall(1)
+    rig.stall(1).note(Event(5, "fault", "timeout"))
     for _ in range(12):
         since = rig.values[-1][0] + 1
-        watch.update(telemetry(rig.run(500), since, trips=1), 100.0)
-        levels.append(len(watch.verdict().lines) * (watch.verdict().level == "bad"))
+        watch.update(telemetry(rig.run(500), since), 100.0)
+        levels.append(len(watch.verdict().findings))
         sizes.append(len(pickle.dumps(watch)))
     assert levels[0] == levels[4] == 2 and levels[-1] == 0
     assert sizes[-1] < 1.01 * sizes[6] and watch.run.dropped == 0

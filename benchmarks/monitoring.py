@@ -1,8 +1,7 @@
-"""What monitoring costs: the daemon's jitter, a day's report, and a monitor's memory.
+"""What monitoring costs the daemon's step, a day's report, a monitor's memory, and how often a
+comparison of two runs is wrong.
 
-Run as `python -m benchmarks.monitoring [jitter|report|memory]...`, on a quiet machine. The targets:
-with three monitors attached no tick is missed and p99 jitter stays within its run-to-run spread;
-a day of log reports in under 5 s; a monitor's memory stays flat.
+Run as `python -m benchmarks.monitoring [step|report|memory|comparison]...`, on a quiet machine.
 """
 
 import argparse
@@ -18,10 +17,15 @@ from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 from benchmarks.common import interleave, scratch, upright
+from controller import simulate
+from controller.logs.reader import Log
+from controller.monitoring.comparison import Comparison
+from controller.monitoring.report import Report
 from testbed.harness import COMMAND, environment, finish, start
 from testbed.monitoring import write_day
 
 POLL_S, SCRAPE_S = 0.2, 1.0
+PAIRS = 60
 fetch = build_opener(ProxyHandler({})).open
 
 
@@ -68,17 +72,17 @@ def three_monitors():
         os.close(ours)
 
 
-def jitter(options, folder):
+def step(options, folder):
     def alone():
         return upright("run", "--link", options.link, "--log", folder, "--seconds", options.seconds)
 
     runs = interleave(options.repeats, alone=alone, monitored=three_monitors()(alone))
     for name, totals in runs.items():
-        p99 = sorted(each["jitter_us"]["p99"] for each in totals)
+        p99 = sorted(each["step_us"]["p99"] for each in totals)
         print(
             f"{name}: {sum(each['missed'] for each in totals)} of "
-            f"{sum(each['steps'] for each in totals):,} ticks missed; p99 jitter "
-            f"{statistics.median(p99):.2f} µs (runs from {p99[0]:.2f} to {p99[-1]:.2f})"
+            f"{sum(each['steps'] for each in totals):,} ticks missed; p99 step time "
+            f"{statistics.median(p99):.0f} µs (runs from {p99[0]:.0f} to {p99[-1]:.0f})"
         )
 
 
@@ -118,13 +122,32 @@ def memory(options, folder):
         print(f"  {name:11}", *(f"{value:.1f}" for value in values))
 
 
+def comparison(options, folder):
+    """Pairs of minutes on `bench` that differ only in their seeds, or also in their exploration."""
+
+    def minute(explore_n, seed):
+        log = folder / "minute.log"
+        simulate("pid", "bench", log=log, explore=explore_n, seed=seed, overwrite=True)
+        return Report(Log(log))
+
+    for first_n, second_n in (0, 0), (1, 1), (1, 1.2):
+        found = []
+        for seed in range(0, 2 * PAIRS, 2):
+            both = Comparison(minute(first_n, seed), minute(second_n, seed + 1))
+            found.append(both.summary()["cost"]["better"])
+        print(
+            f"--explore {first_n} against {second_n}, of {PAIRS} pairs: the first is said to cost "
+            f"less in {found.count('first')}, and the second in {found.count('second')}"
+        )
+
+
 def memory_mib(process, field):
     found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
     return int(found[1]) / 1024 if found else 0.0
 
 
 def main():
-    parts = {part.__name__: part for part in (jitter, report, memory)}
+    parts = {part.__name__: part for part in (step, report, memory, comparison)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--seconds", type=float, default=20, help="of each run of the daemon")

@@ -12,7 +12,7 @@ from controller.safety.states import NOT_TRIPS, Fault, Mode
 from plant_sim.profile import Profile, Truck
 
 _DEGREES = math.degrees(1)
-MARKS = "not driven", "swinging", "missed", "trip"
+MARKS = "not armed", "swinging", "missed", "trip"
 
 
 class Channel(NamedTuple):
@@ -59,7 +59,7 @@ def marks_of(rows: Rows, fault_before: int) -> dict[str, Floats]:
     """What charts shade, as 1 or 0 for each row."""
     faults, mode = np.append(fault_before, rows["fault"]), rows["mode"]
     marks = {
-        "not driven": (mode != Mode.ARMED) & (mode != Mode.SWINGING),
+        "not armed": (mode != Mode.ARMED) & (mode != Mode.SWINGING),
         "swinging": mode == Mode.SWINGING,
         "missed": rows["missed"] | (rows["skipped"] > 0),
         "trip": (faults[:-1] == Fault.NONE) & ~np.isin(faults[1:], list(NOT_TRIPS)),

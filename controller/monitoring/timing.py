@@ -23,9 +23,10 @@ COLUMNS = (
 STAGE_NAMES = ("wake-up", "sample", "estimate", "policy", "safety", "send")
 WAKE_UP, SAMPLE, SEND = 0, 1, 5
 _LINK, _CORE = "check the link, its baud rate and its adapter", "check what else runs on its core"
+DOCTOR = "check the machine and the link with `upright doctor`"
 # Each stage's cause of a missed tick, and the remedy.
 ADVICE = {
-    "wake-up": ("the daemon was stalled", "check its priority and its core with `upright doctor`"),
+    "wake-up": ("the daemon was stalled", DOCTOR),
     "sample": ("the plant's sample was lost or slow", _LINK),
     "estimate": ("the daemon was held up in its estimator", _CORE),
     "policy": ("the policy was slow", "make the policy cheaper, or lengthen the period"),

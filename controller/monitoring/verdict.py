@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from controller.logs.tally import Tally
-from controller.monitoring.timing import ADVICE
+from controller.monitoring.timing import ADVICE, DOCTOR
 from plant_sim.runtime.text import printable
 
 MOST_REMEDIES = 2
 _REFIT = "refit the profile with `upright identify`"
 _REMEDIES = {
     **dict.fromkeys(["angle", "travel", "overrun"], f"if nothing knocked the rig, {_REFIT}"),
-    "timeout": "check the link and the daemon's priority with `upright doctor`",
+    "timeout": DOCTOR,
     "sample": "check the plant's sensors and its clock",
     "encoder": "check the encoders' couplings and wiring",
     "plant": "clear the plant's own fault",

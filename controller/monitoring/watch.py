@@ -17,6 +17,7 @@ from plant_sim.profile import Truck
 from plant_sim.runtime.text import printable
 
 STALE_S = 1.0  # four status messages have failed to come
+_NO_FAILURES = {"stop": "stopped", "finished": "between episodes"}
 
 
 class Watch:
@@ -73,8 +74,9 @@ class Watch:
         clock = "lockstep" if status.lockstep else "real-time priority"
         if not (status.lockstep or status.realtime):
             clock = "not fully real-time"
+        mode = ": ".join(filter(None, [status.state, status.fault]))
         found = {
-            "mode": ": ".join(filter(None, [status.state, status.fault])),
+            "mode": _NO_FAILURES.get(status.fault, mode),
             "policy": status.policy + f", shadowed by {status.shadow}" * bool(status.shadow),
             "plant": f"{status.profile.name} on {status.link}",
             "clock": f"{1 / self.run.period_s:.4g} Hz, {clock}",
@@ -85,8 +87,6 @@ class Watch:
         }
         if log.state != "off":
             found["log"] += f", {counted(log.rows, 'row')}, {log.lost:,} lost"
-        if status.fault == "finished":
-            found["mode"] = "between episodes"
         if isinstance(status.profile, Truck):
             found["drives"] = f"{status.episode:,} begun"
         if status.cost is not None:

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from contextlib import ExitStack
+from importlib import import_module
 from typing import Annotated
 
 from typer import Option
@@ -51,6 +52,8 @@ def command(
     from controller.monitoring.watch import Watch
     from plant_sim.runtime.transport import new_context
 
+    # The experts' shares need the compiled laws, and loading those later would freeze the views.
+    import_module("controller.policies.facts")
     watch, lock = Watch(address_of("telemetry", connect, runtime_dir)), threading.Lock()
     say = logging.getLogger("upright").info
     with ExitStack() as stack:

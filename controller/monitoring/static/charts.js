@@ -36,7 +36,7 @@ function axisOf(logarithmic, more) {
 }
 
 // Each mark's colour, and whether it is a flag. marks.html is their key.
-const MARKS = { "not driven": ["s5"], swinging: ["s3"], missed: ["warn", true], trip: ["bad", true] };
+const MARKS = { "not armed": ["s5"], swinging: ["s3"], missed: ["warn", true], trip: ["bad", true] };
 
 // Marks are faint, so as to hide no spike. A flag has a solid head, however long the run.
 function drawMarks(plot, marks) {

@@ -121,12 +121,13 @@ function animate(nowMs) {
   playing.atMs = nowMs;
   if (playing.t < newest - 2 * BEHIND_S) playing.t = newest - BEHIND_S;
   const at = Math.max(0, times.findLastIndex((t) => t <= playing.t));
-  const frame = `${times[at]} ${innerWidth} ${DARK.matches}`;
+  const frame = `${times[at]} ${innerWidth}`;
   if (frame === playing.drawn) return;
   playing.drawn = frame;
   const now = Object.entries(view.trace).map(([name, values]) => [name, values[at]]);
   drawScene(byId("scene"), view.profile, Object.fromEntries(now));
 }
 
+DARK.addEventListener("change", () => (playing.drawn = null));
 poll();
 requestAnimationFrame(animate);

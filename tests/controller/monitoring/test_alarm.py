@@ -96,7 +96,7 @@ def test_a_creeping_zero_is_named_with_its_rate_before_the_trip(cli, tmp_path, r
     watch = Watch("here")
     watch.update(telemetry(rig), 0.0)
     words = f"zero is creeping at about {math.degrees(change['creep_rad_s']):+.2g}°/s"
-    assert words in cli("report", log)[1] and words in " ".join(watch.verdict().lines)
+    assert words in cli("report", log)[1] and words in " ".join(watch.verdict().problems)
 
 
 def test_a_zero_that_is_off_is_not_creeping_and_one_that_is_set_right_clears():

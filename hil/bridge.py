@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 
 from hil import packets
+from hil.dead_arc import DeadArc
 from hil.homing import Homing, HomingFailed, StandingCheck
 from hil.homing_checks import objection
 from hil.packets import Adopted, Config, Ident, Opcode, RampAdopted, RampConfig, RigFault, Status
@@ -22,6 +23,7 @@ REOPEN_US = 200_000
 
 # Looking up an enum member costs more than most of a tick's work here.
 _DRIVE, _DRIVING = Drive.DRIVE, Opcode.DRIVE
+_BLIND = Status.BLIND.value
 _POWERED = Opcode.DRIVE, Opcode.JOG
 # A stepper that has lost its power, or met a switch, is no longer where its count says.
 _STEPS_IN_DOUBT = "estop", "switch"
@@ -53,6 +55,9 @@ class Bridge:
         self._wait_us = round(PATIENCE * profile.period_s * 1e6)
         self._zero: Zero | None = None
         self._own_zero: Zero | None = None  # that of a referenced rig
+        # A missed edge or a loose magnet moves the zero of any rig.
+        self._zero_in_doubt = "sensor", *(_STEPS_IN_DOUBT if profile.motor.stepper else ())
+        self._arc = DeadArc(profile) if profile.sensors.pole_sensor == "potentiometer" else None
         self._guess = Zero(0, 0)  # for display, until the rig is homed
         self._open = self._greeted = self._configured = self._held = False
         self._reopen_us = 0
@@ -203,13 +208,16 @@ class Bridge:
         fault = packets.fault_name(raw.fault) or self._homing_fault
         if self._at_switch and raw.fault != RigFault.ESTOP:
             fault = "switch"
-        if fault and fault in _STEPS_IN_DOUBT and self._profile.motor.stepper and not self._held:
+        if fault and fault in self._zero_in_doubt and not self._held:
             self._zero = None
+        x, theta = self._units.pose(raw.cart, raw.pole, self._zero or self._guess)
+        if self._arc:
+            theta = self._arc.angle(self._clock_us / 1e6, x, theta, bool(raw.status & _BLIND))
         return Sample(
             poll.run,
             poll.seq,
             self._clock_us / 1e6,
-            self._units.pose(raw.cart, raw.pole, self._zero or self._guess),
+            (x, theta),
             self._units.force(raw.applied),
             max(-1, poll.seq - ((raw.seq - raw.applied_seq) % 2**16 or 2**16)),
             raw.latency_us / 1e6,

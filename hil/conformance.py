@@ -7,11 +7,13 @@ from collections.abc import Callable
 
 from hil import packets
 from hil.framing import frame
-from hil.packets import Config, Opcode, Poll, Reading, RigFault, Status
+from hil.packets import Config, MotorKind, Opcode, Poll, RampConfig, Reading, RigFault, Status
 from hil.rig import RETRY_US, Rig
 
 # The longest times that a rig must accept, which leaves a busy host room to be late.
 HARMLESS = Config(100_000, 300_000, 0, 0, 0, 2**32 - 1)
+# Longer than any ramp takes to come to rest.
+SLOWING_US = 3_000_000
 
 
 class Breach(Exception):
@@ -21,12 +23,15 @@ class Breach(Exception):
 class Probe:
     """A rig that is configured and idle, with nothing latched."""
 
-    def __init__(self, rig: Rig, config: Config = HARMLESS) -> None:
+    def __init__(self, rig: Rig, config: Config | RampConfig = HARMLESS) -> None:
         self.rig, self.seq = rig, 0xFFFD  # The checks cross the wrap.
         self.configure(config)
-        self.tick(Opcode.IDLE)
+        # A drive of 0 would hold the speed of a stepper that is still slowing.
+        until_us = rig.port.now_us() + SLOWING_US
+        while self.tick(Opcode.IDLE).status & Status.SLOWING:
+            expect(rig.port.now_us() < until_us, "a ramp must come to rest after a Config")
 
-    def configure(self, config: Config) -> None:
+    def configure(self, config: Config | RampConfig) -> None:
         adopted = self.rig.configure(config, RETRY_US)
         expect(adopted == tuple(config), "a Config within the limits must be adopted as it is")
 
@@ -133,6 +138,41 @@ def check_latch(probe: Probe) -> None:
     expect(not probe.tick(Opcode.IDLE).fault, "a fresh idle must clear the latch")
 
 
+def check_rates(probe: Probe) -> None:
+    seq = probe.poll().seq
+    if probe.rig.rates() is None:
+        return  # Like ramps, they are optional.
+    probe.rig.command(seq, Opcode.JOG)
+    expect(driving(probe.poll()), "a Query must change no state")
+    probe.rig.rates()
+    expect(driving(probe.poll()), "a Query must change no state")
+
+
+def check_ramps(probe: Probe) -> None:
+    rig, rates = probe.rig, probe.rig.rates()
+    probe.tick(Opcode.JOG)
+    adopted = rig.configure(
+        RampConfig(*HARMLESS, MotorKind.STEPPER, 2**32 - 1, 1, 0, 0, 0), RETRY_US
+    )
+    if not isinstance(adopted, RampConfig):
+        probe.tick(Opcode.STOP)
+        return
+    expect(not driving(probe.poll()), "a RampConfig must end the command in force")
+    expect(
+        adopted[:6] == HARMLESS and adopted[-4:] == (1, 0, 0, 0),
+        "a RampConfig within the limits must be adopted as it is",
+    )
+    if rates:
+        own = MotorKind.STEPPER if rates.step_rate else MotorKind.DC
+        expect(adopted.motor == own, "a rig must adopt its own kind of motor")
+        too_fast = own == MotorKind.STEPPER and adopted.top_rate > rates.step_rate
+        expect(not too_fast, "top_rate must be cut to the rig's step_rate")
+    probe.configure(RampConfig(*HARMLESS, adopted.motor, 0, 0, 0, 0, 0))
+    expect(driving(probe.tick(Opcode.DRIVE)), "a fresh drive must be accepted after a RampConfig")
+    status = probe.tick(Opcode.STOP).status
+    expect(not status & (Status.DRIVING | Status.SLOWING), "a ramp at rest must stop at once")
+
+
 CHECKS: tuple[Callable[[Probe], None], ...] = (
     check_limits,
     check_clock,
@@ -141,6 +181,8 @@ CHECKS: tuple[Callable[[Probe], None], ...] = (
     check_stop,
     check_watchdog,
     check_latch,
+    check_rates,
+    check_ramps,
 )
 
 

@@ -9,6 +9,7 @@ from hil.framing import OVERHEAD_BYTES, Deframer, frame
 VERSION = 1
 FULL_SCALE = 32767  # the command for the whole supply voltage
 BITS_PER_BYTE = 10
+LONGEST_BLIND_US = 500_000  # that a rig drives for without seeing its pole
 RAMP_US = 16384  # a ramped rig's command is the change of its level in this time
 
 
@@ -36,6 +37,7 @@ class Status(IntFlag):
     SWITCH = 8
     HELD = 16
     SLOWING = 32
+    BLIND = 64
 
 
 class MotorKind(IntEnum):

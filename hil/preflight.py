@@ -1,5 +1,6 @@
 """What `upright doctor` looks at: this machine, the port, and the firmware behind it."""
 
+import math
 import os
 import statistics
 import time
@@ -10,12 +11,15 @@ from typing import Literal, NamedTuple
 
 from hil import conformance, packets
 from hil.bridge import PATIENCE, check_wire_time
-from hil.packets import Opcode, Status
+from hil.firmware.pinouts import BOARDS, edge_rate
+from hil.packets import Opcode, Rates, Status
 from hil.port import Port, PortError
 from hil.rig import RETRY_US, Rig
 from hil.units import Units
+from plant_sim.actuator import actuator_of
 from plant_sim.errors import UprightError
 from plant_sim.profile import CartPole
+from plant_sim.profile_file import load_profile
 from plant_sim.runtime.realtime import PLANT_SIDE_PRIORITY, can_lock_memory
 
 USB_SERIAL = Path("/sys/bus/usb-serial/devices")
@@ -24,6 +28,8 @@ ROUND_TRIPS = 50
 BATCH_US = 16_000
 # A wake-up that is later than this share of a period eats into the time for the action.
 JITTER_SHARE = 0.1
+# A pole that has fallen from upright turns at twice its fall rate, and the cart can add to that.
+SPIN_PER_FALL_RATE = 2.5
 
 _RULE = "install deploy/99-upright.rules, which sets the adapter's latency timer to 1 ms"
 _LIMITS = "in /etc/security/limits.conf and log in again, or use deploy/upright.service"
@@ -77,15 +83,59 @@ def judge_jitter(late_us: list[float], period_s: float) -> Finding:
     return Finding("jitter", "warning", detail, remedy)
 
 
-def examine_rig(profile: CartPole, port: Port) -> Iterator[Finding]:
-    """Stops at the first finding that makes the rest meaningless. It never applies a force."""
+def judge_rates(profile: CartPole, rates: Rates | None = None) -> Iterator[Finding]:
+    """Whether the firmware keeps up. Without its own `rates`, it is that of the profile's board."""
+    if profile == load_profile("cartpole"):
+        return  # It is the default, and describes no rig.
+    board, sensors = BOARDS[profile.firmware.board], profile.sensors
+    whose = "the firmware" if rates else f"the firmware for the {board.title}"
+    edges, steps = rates or (edge_rate(profile), board.step_rate)
+    speed_m_s = _top_speed_m_s(profile)
+    counts = speed_m_s / sensors.cart_m_per_count
+    faster = "a faster board, named in firmware.board"
+    coarser = f"fit a coarser encoder, or use {faster}"
+    if profile.motor.stepper:
+        remedy = f"use fewer microsteps, a lower motor.top_speed_m_s, or {faster}"
+        needs = [(f"the cart needs {counts:,.0f} steps", counts, steps, remedy)]
+    else:
+        needs = [(f"the cart's encoder gives {counts:,.0f} edges", counts, edges, coarser)]
+    if sensors.pole_sensor == "encoder":
+        counts = SPIN_PER_FALL_RATE * profile.fall_rate_hz / sensors.pole_rad_per_count
+        needs.append((f"the pole's encoder gives {counts:,.0f} edges", counts, edges, coarser))
+    # A firmware with no stepper is refused along with the limits, which name the true cause.
+    shares = [(needed / most, what, most, remedy) for what, needed, most, remedy in needs if most]
+    if shares:
+        share, what, most, remedy = max(shares)
+        detail = f"at top speed {what} a second, and {whose} keeps up with {most:,}"
+        failed = share > 1 + 1e-9
+        yield Finding("rates", "failed" if failed else "ok", detail, remedy * failed)
+
+
+def _top_speed_m_s(profile: CartPole) -> float:
+    """Drag may limit it, or a ramp, or the length of the track."""
+    actuator, force_n = actuator_of(profile), profile.limits.force_n
+    if profile.motor.stepper:
+        return actuator.top_speed_m_s
+    spare_n = force_n - actuator.cart.dry_friction_n
+    return min(
+        math.sqrt(2 * spare_n / actuator.mass_kg * profile.limits.travel_m),  # and as far to stop
+        spare_n / actuator.drag_n_s_m if actuator.drag_n_s_m else math.inf,
+        actuator.top_speed_m_s or math.inf,
+    )
+
+
+def examine_rig(profile: CartPole, port: Port, rehearsal: bool = False) -> Iterator[Finding]:
+    """Stops at the first finding that makes the rest meaningless. It never applies a force.
+
+    In a `rehearsal` the rates that count are those of the profile's board, not the simulated one's.
+    """
     with closing(port):
-        yield from open_and_examine(profile, port)
+        yield from open_and_examine(profile, port, rehearsal)
 
 
-def open_and_examine(profile: CartPole, port: Port) -> Iterator[Finding]:
+def open_and_examine(profile: CartPole, port: Port, rehearsal: bool = False) -> Iterator[Finding]:
     """As `examine_rig`, but the port stays open."""
-    for finding in _examine(profile, port):
+    for finding in _examine(profile, port, rehearsal):
         # Stolen replies would be blamed on the cable or the firmware.
         if rival := port.rival(search=True):
             yield _failure("port", rival)
@@ -93,7 +143,7 @@ def open_and_examine(profile: CartPole, port: Port) -> Iterator[Finding]:
         yield finding
 
 
-def _examine(profile: CartPole, port: Port) -> Iterator[Finding]:
+def _examine(profile: CartPole, port: Port, rehearsal: bool) -> Iterator[Finding]:
     rig, check = Rig(port), "baud"
     try:
         check_wire_time(profile)
@@ -105,6 +155,7 @@ def _examine(profile: CartPole, port: Port) -> Iterator[Finding]:
         rig.greet()
         took_s = (port.now_us() - began_us) / 1e6
         yield Finding(check, "ok", f"protocol version {packets.VERSION}, after {took_s:.1f} s")
+        yield from judge_rates(profile, None if rehearsal else rig.rates())
         check = "limits"
         rig.insist(Units(profile).config(None))
         yield Finding(check, "ok", "the firmware adopts the profile's limits")
@@ -201,6 +252,12 @@ def _contacts(rig: Rig) -> Finding:
     if reading.status & Status.SWITCH:
         remedy = "move the cart off the end, or bridge the input if there are no switches"
         return Finding("contacts", "failed", "a limit switch is open", remedy)
+    if reading.fault == packets.RigFault.SENSOR:
+        remedy = "check the sensor's wires, its supply and any magnet, and sensors.pole_sensor"
+        return Finding("contacts", "failed", "the rig cannot read its angle", remedy)
+    if reading.status & Status.BLIND:
+        remedy = "let the pole hang, turn the dead arc to one side, or mend the wiper's wire"
+        return Finding("contacts", "failed", "the potentiometer reads its dead arc", remedy)
     return Finding("contacts", "ok", "the emergency stop and the limit switches are closed")
 
 

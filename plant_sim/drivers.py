@@ -1,4 +1,4 @@
-"""The motor drivers that a profile can name, and how each is wired."""
+"""The motor drivers that a profile can name, and the inputs of each."""
 
 from typing import Literal, NamedTuple
 
@@ -6,7 +6,7 @@ Kind = Literal["pwm-dir", "two-pwm", "pwm-enable", "step-dir"]
 
 
 class Driver(NamedTuple):
-    kind: Kind  # which sketch drives it
+    kind: Kind  # how the firmware drives it
     inputs: tuple[str, str]  # as its maker names them
     tied_high: str = ""
     tied_low: str = ""
@@ -25,10 +25,12 @@ DRIVERS = {
     "L298N": Driver("two-pwm", ("IN1", "IN2"), "ENA"),
     "pwm-enable": Driver("pwm-enable", ("INA", "INB"), "PWM or enable"),
     "VNH5019": Driver("pwm-enable", ("INA", "INB"), "PWM"),
+    # Steppers. Each is powered while its EN input is low.
     "step-dir": Driver("step-dir", ("STEP", "DIR")),
-    "A4988": Driver("step-dir", ("STEP", "DIR"), "RESET, SLEEP"),
+    "A4988": Driver("step-dir", ("STEP", "DIR"), "VDD, RESET, SLEEP"),
     "DRV8825": Driver("step-dir", ("STEP", "DIR"), "RESET, SLEEP"),
-    "TMC2209": Driver("step-dir", ("STEP", "DIR")),
+    "TMC2208": Driver("step-dir", ("STEP", "DIR"), "VIO"),
+    "TMC2209": Driver("step-dir", ("STEP", "DIR"), "VIO"),
 }
 
 
@@ -38,18 +40,6 @@ def driver_named(name: str) -> Driver:
         if _plain(known) == _plain(name):
             return driver
     raise ValueError(f"motor.driver must be one of {', '.join(DRIVERS)}")
-
-
-def wiring_of(driver: Driver) -> dict[str, str]:
-    """What each of the Arduino's pins goes to."""
-    first, second = driver.inputs
-    if driver.kind == "pwm-dir":
-        wires = {"D9": f"{first}, with a 10k resistor to GND at the driver", "D8": second}
-    else:
-        pull = "with a 4.7k resistor to 5V at the driver"
-        wires = {"D10": f"{first}, {pull}", "D11": f"{second}, {pull}"}
-    wires |= {"5V": driver.tied_high, "GND": driver.tied_low}
-    return {pin: to for pin, to in wires.items() if to}
 
 
 def _plain(name: str) -> str:

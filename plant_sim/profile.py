@@ -217,6 +217,27 @@ class Serial(Section, frozen=True):
     baud: Annotated[int, Meta(ge=9600, le=12_000_000)] = 115200
 
 
+class Firmware(Section, frozen=True, omit_defaults=True):
+    """What `upright firmware` writes for. A pin that is left out is the board's usual one."""
+
+    board: Literal["uno", "esp32", "pico", "stm32", "teensy"] = "uno"
+    cart_a: int | str = ""
+    cart_b: int | str = ""
+    pole_a: int | str = ""
+    pole_b: int | str = ""
+    sda: int | str = ""
+    scl: int | str = ""
+    wiper: int | str = ""
+    pwm: int | str = ""
+    in1: int | str = ""
+    in2: int | str = ""
+    dir: int | str = ""
+    step: int | str = ""
+    enable: int | str = ""
+    estop: int | str = ""
+    switch: int | str = ""
+
+
 class Plant(Section, frozen=True, kw_only=True, tag_field="kind"):
     """What every kind of plant declares."""
 
@@ -251,6 +272,7 @@ class CartPole(Plant, frozen=True, kw_only=True, tag="cartpole"):
     uncertainty: Uncertainty = Uncertainty()
     cost: Cost = Cost()
     serial: Serial = Serial()
+    firmware: Firmware = Firmware()
 
     def __post_init__(self) -> None:
         if self.limits.travel_m >= self.cart.end_stop_m:

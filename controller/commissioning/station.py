@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from hil.calibration import readings
 from hil.packets import Opcode, Reading, Status
 from hil.port import Port, PortError
-from hil.preflight import open_and_examine, urgency
+from hil.preflight import judge_rates, open_and_examine, urgency
 from hil.rig import Rig
 from hil.stopping import stoppable
 from hil.units import Units, Zero
@@ -52,6 +52,13 @@ class Station:
                 if finding.verdict == "warning":
                     warnings.append(text)
         return warnings
+
+    def check_rates(self, profile: CartPole) -> None:
+        """Again, once the draft's guesses at the scale and the top speed have been measured."""
+        with self.driving():
+            for finding in judge_rates(profile, self._rig.rates()):
+                if finding.verdict == "failed":
+                    raise UprightError(f"{finding.detail}; {finding.remedy}")
 
     def check(self) -> None:
         if self._told_to_stop:

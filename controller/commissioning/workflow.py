@@ -96,6 +96,7 @@ class _Commissioning:
                 profile = fitted.profile
                 setup = self._train(profile, swing_up, number)
                 run = ProvingRun(station, setup, zero, self._link)
+            station.check_rates(profile)
             hold_s = FIRST_HOLD_S if number == 1 else LAST_HOLD_S
             _log.info(f"swinging up, balancing for {hold_s:g} s, and letting the pole down")
             log = folder / f"run-{number}.log"

@@ -20,6 +20,7 @@ RESERVE = 1.0
 FORCE_RESERVE = 3.0
 LEAST_MISFIT = 0.006  # of the force limit
 TRIAL = 40.0  # in the pole's time constants
+AS5600_READ_S = 0.002  # on an Uno, between the time of a reading and its sending
 
 
 def derive_margins(profile: CartPole, exact: bool, latency_s: float) -> Margins:
@@ -89,4 +90,5 @@ def margins_for(profile: Profile, link: str) -> Margins | None:
     if link == "sim":
         return derive_margins(profile, profile.sensors.exact, 0.0)
     wire_s = packets.wire_time_s(profile.serial.baud, packets.Reading, packets.Command)
-    return derive_margins(profile, False, min(wire_s, 0.9 * profile.period_s))
+    sensor_s = AS5600_READ_S * (profile.sensors.pole_sensor == "as5600")
+    return derive_margins(profile, False, min(wire_s + sensor_s, 0.9 * profile.period_s))

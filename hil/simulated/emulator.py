@@ -127,6 +127,7 @@ class Emulator:
         self.drive = RampedDrive(self.hardware)
         self.interlock = Interlock(self.drive, 0, 0)
         self._pole = 0  # as last read
+        self._blind, self._seen_us = False, awake_us
         if not self._absolute:
             self._origin = self.hardware.counts(self._readings)
 
@@ -198,9 +199,12 @@ class Emulator:
         self._readings += 1
         cart, pole = hardware.counts(self._readings)
         cart = packets.signed32(cart - self._origin[0] + self._zero)
-        if hardware.angle_readable:
+        self._blind = hardware.in_dead_arc or not hardware.angle_readable
+        if not self._blind:
             self._pole = packets.signed32(pole - self._origin[1] + self._zero)
-        else:
+            self._seen_us = now_us
+        overdue = interlock.driving and now_us - self._seen_us > packets.LONGEST_BLIND_US
+        if overdue or not hardware.angle_readable:
             interlock.trip(now_us, "sensor")
         if config and interlock.driving and not interlock.jogging:
             if abs(packets.signed32(cart - config.cart_centre)) > config.cart_travel:
@@ -226,6 +230,7 @@ class Emulator:
             | Status.SWITCH.value * self.hardware.switch_open
             | Status.HELD.value * self._held
             | Status.SLOWING.value * self.drive.slowing
+            | Status.BLIND.value * self._blind
         )
 
     def _clock_us(self, now_us: int) -> int:

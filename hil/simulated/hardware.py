@@ -20,6 +20,8 @@ WRAP_COUNT = 2**31 - 1
 WRAP_CLOCK_US = 2**32 - 2_000_000
 # A stepper cannot feel the ends of its track, so it always has switches, this far from them.
 SWITCH_M = 0.005
+# A firmware does not trust this much of either end of a potentiometer's track.
+TRACK_END_DEG = 5.3
 
 
 class Encoder:
@@ -60,6 +62,14 @@ class Hardware:
     @property
     def switch_open(self) -> bool:
         return self._switch_broken or abs(self.physics.state[0]) >= self._switch_m
+
+    @property
+    def in_dead_arc(self) -> bool:
+        sensors = self._profile.sensors
+        if sensors.pole_sensor != "potentiometer":
+            return False
+        from_middle_deg = math.degrees(self.physics.state[2]) - sensors.dead_arc_at_deg
+        return abs(math.remainder(from_middle_deg, 360)) < sensors.dead_arc_deg / 2 + TRACK_END_DEG
 
     def drive(self, now_us: int, value: float) -> None:
         """A DC motor's duty. To a stepper it is a standstill under power."""

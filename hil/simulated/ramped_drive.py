@@ -41,7 +41,9 @@ class RampedDrive:
             self._cart = self._count(now_us)
             self._hardware.drive(now_us, 0)
         self._sum(now_us)
-        self._value, self._braking = value, self.config.drive_limit
+        # It never falls on the move, or a limit of 0 would leave the cart no brake.
+        self._braking = max(self._braking if self.level else 0, self.config.drive_limit)
+        self._value = value
 
     def short(self, now_us: int) -> None:
         self._sum(now_us)

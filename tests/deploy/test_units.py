@@ -148,5 +148,6 @@ def test_every_option_of_run_can_come_from_a_file():
     assert options == set(Settings.__struct_fields__)
 
 
-def test_the_profile_to_copy_is_bench():
-    assert changed(load_profile(ROOT / "deploy/rig.toml"), name="bench") == load_profile("bench")
+def test_the_profile_to_copy_is_bench_on_a_faster_line():
+    bench = changed(load_profile("bench"), name="my-rig", serial={"baud": 250_000})
+    assert load_profile(ROOT / "deploy/rig.toml") == bench

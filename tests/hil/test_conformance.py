@@ -1,4 +1,4 @@
-"""One suite for the emulator and the firmware: docs/serial-protocol.md, rule by rule."""
+"""One suite for the emulator and both sketches: docs/serial-protocol.md, rule by rule."""
 
 import random
 import re
@@ -8,13 +8,10 @@ import pytest
 from hil import conformance, packets
 from hil.conformance import Probe, driving
 from hil.framing import frame
-from hil.packets import Command, Config, Hello, Opcode, Poll, Reading, RigFault, Status
-from hil.rig import Rig
-from hil.simulated.boards import simulated_rig
-from hil.simulated.faults import Injection
-from hil.simulated.virtual_port import VirtualPort
+from hil.packets import Command, Config, Hello, Opcode, Poll, RampConfig, Reading, RigFault, Status
 from testbed.harness import ROOT
-from testbed.rigs import BENCH, need_firmware
+from testbed.rigs import need_firmware
+from testbed.sketches import RIGS, connect, inflict
 
 CONFIG = Config(20_000, 60_000, 20_000, 6000, 0, 300)
 GOLDEN = {
@@ -25,16 +22,25 @@ GOLDEN = {
 }
 
 
-def connect(board, *faults):
-    port = VirtualPort(simulated_rig(board, BENCH, faults=faults, hanging=True))
-    port.open()
-    return Rig(port)
+@pytest.fixture(params=RIGS)
+def board(request):
+    return request.param
 
 
-def inflict(probe, name, value=1):
-    port = probe.rig.port
-    port.cable.inject(Injection(port.now_us(), name, value))
-    probe.rig.pause(4000)
+@pytest.fixture(params=[name for name in RIGS if "stepper" not in name])
+def dc(request):
+    return request.param
+
+
+def config_for(board, **changes):
+    config = CONFIG._replace(**changes)
+    if "stepper" in board:
+        return RampConfig(*config, packets.MotorKind.STEPPER, 4000, 0, 0, 0, 0)
+    return config
+
+
+def probing(board, *faults, **changes):
+    return Probe(connect(board, *faults), config_for(board, **changes))
 
 
 def motor(probe):
@@ -64,8 +70,8 @@ def test_the_host_reads_and_writes_the_golden_frames():
         assert packets.encode(packet) == data and packets.Decoder().packets(data) == [packet]
 
 
-def test_the_rig_reads_and_writes_the_golden_frames(board):
-    rig = connect(board)
+def test_the_rig_reads_and_writes_the_golden_frames(dc):
+    rig = connect(dc)
     assert exchange(rig, GOLDEN["Hello"][1]) == GOLDEN["Ident"][1]
     assert exchange(rig, GOLDEN["Config"][1]) == GOLDEN["Adopted"][1]
     answer = exchange(rig, GOLDEN["Poll"][1])
@@ -86,33 +92,34 @@ def test_nothing_moves_before_the_first_config(board):
 
 
 @pytest.mark.parametrize("opcode, limit", [(Opcode.DRIVE, 20_000), (Opcode.JOG, 6000)])
-def test_the_clamp_holds_at_the_motor(board, opcode, limit):
-    probe = Probe(connect(board), CONFIG)
+def test_the_clamp_holds_at_the_motor(dc, opcode, limit):
+    probe, step = probing(dc), 42 if dc in ("emulator", "firmware") else 129
     for value in 32767, -32768, limit + 1, -limit, 1000, -41, 0:
         expected = max(-limit, min(limit, value))
         assert probe.tick(opcode, value).applied == expected
-        # The PWM has 800 steps, and never rounds upward.
-        assert 0 <= abs(expected) - abs(motor(probe)) < 42 and motor(probe) * expected >= 0
+        # The PWM has 800 steps, or 255 in the portable sketch, and never rounds upward.
+        assert 0 <= abs(expected) - abs(motor(probe)) < step and motor(probe) * expected >= 0
 
 
-def test_the_limits_are_cut_to_full_scale(board):
-    rig = connect(board)
+def test_the_limits_are_cut_to_full_scale(dc):
+    rig = connect(dc)
     adopted = rig.configure(Config(10**6, 10**6, 65535, 65535, -1, 2**32 - 1), 20_000)
     assert adopted == (300_000, 300_000, 32767, 32767, -1, 2**32 - 1)
 
 
 def test_a_duplicate_command_is_not_fresh(board):
-    probe = Probe(connect(board), CONFIG)
+    probe = probing(board)
     seq = probe.poll().seq
     probe.rig.command(seq, Opcode.DRIVE, 100)
     probe.rig.command(seq, Opcode.DRIVE, 200)
     assert probe.poll().applied == 100
 
 
+@pytest.mark.parametrize("board", ["emulator", "firmware", "firmware as5600", "firmware stepper"])
 @pytest.mark.parametrize("value", [9000, -9000])
 @pytest.mark.parametrize("centre, faults", [(0, []), (2**31 - 1, ["wrap"])])
 def test_the_travel_limit_stops_a_drive_and_not_a_jog(board, value, centre, faults):
-    probe = Probe(connect(board, *faults), CONFIG._replace(cart_centre=centre))
+    probe = probing(board, *faults, cart_centre=centre)
     readings = [probe.tick(Opcode.DRIVE, value) for _ in range(40)]
     for reading in readings:
         outside = abs(packets.signed32(reading.cart - centre)) > 300
@@ -123,7 +130,7 @@ def test_the_travel_limit_stops_a_drive_and_not_a_jog(board, value, centre, faul
 
 
 def test_the_emergency_stop_latches_and_cannot_be_cleared_while_it_is_open(board):
-    probe = Probe(connect(board), CONFIG)
+    probe = probing(board)
     probe.tick(Opcode.JOG, 3000)
     inflict(probe, "estop")
     assert motor(probe) is None and probe.tick(Opcode.IDLE).fault == RigFault.ESTOP
@@ -133,7 +140,7 @@ def test_the_emergency_stop_latches_and_cannot_be_cleared_while_it_is_open(board
 
 
 def test_a_limit_switch_stops_a_drive_and_not_a_jog(board):
-    probe = Probe(connect(board), CONFIG)
+    probe = probing(board)
     probe.tick(Opcode.DRIVE, 3000)
     inflict(probe, "open-switch")
     assert motor(probe) is None and probe.poll().fault == RigFault.SWITCH
@@ -144,7 +151,7 @@ def test_a_limit_switch_stops_a_drive_and_not_a_jog(board):
 
 @pytest.mark.parametrize("first", [RigFault.WATCHDOG, RigFault.TRAVEL])
 def test_an_earlier_cause_hides_neither_a_switch_nor_an_emergency_stop(board, first):
-    probe = Probe(connect(board), CONFIG._replace(cart_centre=999 * (first == RigFault.TRAVEL)))
+    probe = probing(board, cart_centre=999 * (first == RigFault.TRAVEL))
     probe.tick(Opcode.DRIVE)
     probe.rig.pause(70_000)
     assert probe.poll().fault == first
@@ -162,9 +169,9 @@ def test_an_earlier_cause_hides_neither_a_switch_nor_an_emergency_stop(board, fi
     "poll_us, expiry_us", [(None, 60_000), (38_000, 60_000), (42_000, 65_000), (56_000, 65_000)]
 )
 def test_the_watchdog_waits_a_quarter_period_only_for_a_sample_that_can_be_answered(
-    board, poll_us, expiry_us
+    dc, poll_us, expiry_us
 ):
-    probe = Probe(connect(board), CONFIG)
+    probe = probing(dc)
     cable = probe.rig.port.cable
     probe.rig.command(probe.poll().seq, Opcode.DRIVE, 100)
     accepted_us = cable._down.next_us
@@ -177,15 +184,16 @@ def test_the_watchdog_waits_a_quarter_period_only_for_a_sample_that_can_be_answe
 
 
 def test_a_hung_firmware_is_reset_by_the_chip_and_comes_back_unconfigured(board):
-    probe = Probe(connect(board), CONFIG._replace(timeout_us=300_000))
+    probe = probing(board, timeout_us=300_000)
     probe.tick(Opcode.DRIVE, 3000)
     inflict(probe, "hang")
     assert probe.rig.poll(1, 8000) is None and motor(probe) is not None
-    probe.rig.pause(4100)
+    # A ramp keeps the chip busy, so the turn of the loop that is under way may still end.
+    probe.rig.pause(4500 if "stepper" in board else 4100)
     assert motor(probe) is None
     assert probe.rig.greet().status == 0
     probe.rig.pause(100_000)
-    assert Probe(probe.rig, CONFIG).tick(Opcode.JOG, 3000).applied == 3000
+    assert Probe(probe.rig, config_for(board)).tick(Opcode.JOG, 3000).applied == 3000
 
 
 def test_emulator_and_firmware_answer_a_random_conversation_alike():

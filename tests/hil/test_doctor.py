@@ -5,14 +5,19 @@ import pty
 import resource
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 
+from controller.commissioning.station import Station
 from hil import preflight
 from hil.port import SerialPort
 from hil.simulated.boards import port_for
+from plant_sim.errors import UprightError
+from plant_sim.profile_file import save_profile
 from testbed.harness import changed, environment
-from testbed.rigs import BENCH
+from testbed.rigs import BENCH, need_firmware
+from testbed.sketches import RIGS, STEPPER
 
 
 @pytest.fixture(autouse=True)
@@ -54,6 +59,56 @@ def test_each_cause_is_named_with_its_remedy(cli, fault, check, cause, remedy):
     first = next(found for found in json.loads(out)["findings"] if found["verdict"] == "failed")
     assert code == 1 and first["check"] == check and cause in err
     assert cause in first["detail"] and remedy in first["remedy"]
+
+
+FINE_CART = changed(BENCH, sensors={"cart_m_per_count": 1.2e-5})
+
+
+@pytest.mark.parametrize("link", [[], ["--link", "emulator"]])
+@pytest.mark.parametrize(
+    "profile, cause",
+    [
+        (FINE_CART, "cart's encoder gives 35,"),
+        (changed(BENCH, sensors={"pole_counts_per_turn": 20_000}), "pole's encoder"),
+        (changed(STEPPER, sensors={"cart_m_per_count": 2.5e-5}), "steps a second"),
+    ],
+)
+def test_a_rig_that_would_outrun_its_firmware_fails(cli, tmp_path, profile, cause, link):
+    save_profile(profile, tmp_path / "uno.toml")
+    code, _, err = cli("doctor", "--plant", tmp_path / "uno.toml", *link)
+    assert code == 1 and cause in err and "firmware.board" in err
+    save_profile(changed(profile, firmware={"board": "pico"}), tmp_path / "pico.toml")
+    assert cli.json("doctor", "--plant", tmp_path / "pico.toml", *link)["ok"]
+
+
+def test_a_firmwares_own_rates_count_for_more_than_the_profiles_board():
+    need_firmware()
+    hopeful = changed(FINE_CART, firmware={"board": "teensy"})
+    findings = preflight.examine_rig(hopeful, port_for("firmware", hopeful, 0, []))
+    [failed] = [finding for finding in findings if finding.verdict == "failed"]
+    assert failed.check == "rates" and "keeps up with 25,000" in failed.detail
+
+
+@pytest.mark.parametrize(
+    "name, cause", [("firmware as5600", "cannot read"), ("firmware potentiometer", "dead arc")]
+)
+def test_an_angle_sensor_that_does_not_read_is_named(name, cause):
+    need_firmware()
+    port = port_for("firmware", RIGS[name], 0, [])
+    port.cable.board.chip.wiring.trouble = 1
+    port.cable.board.reboot(0, 0)
+    *_, last = preflight.examine_rig(RIGS[name], port)
+    assert last.verdict == "failed" and cause in last.detail
+
+
+def test_commissioning_judges_the_rates_again_on_what_it_has_measured():
+    need_firmware()
+    with ExitStack() as stack:
+        station = Station(port_for("firmware", BENCH, 0, []), True, stack)
+        station.port.open()
+        station.check_rates(BENCH)
+        with pytest.raises(UprightError, match="keeps up with 25,000"):
+            station.check_rates(FINE_CART)
 
 
 def test_a_steady_delay_is_not_taken_for_batching(cli):

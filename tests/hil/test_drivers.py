@@ -11,13 +11,16 @@ import pytest
 from hil.firmware import h_bridges, toolchain
 from hil.firmware.chip import Chip
 from hil.firmware.h_bridges import HBridge, Pin, bridge_named
+from hil.firmware.pinouts import pins_of
+from hil.firmware.wiring import wiring_of
 from hil.packets import FULL_SCALE, Command, Config, Opcode, Poll, encode
 from hil.simulated.boards import simulated_rig
 from plant_sim.drivers import DRIVERS as EVERY_DRIVER
-from plant_sim.drivers import Kind, wiring_of
+from plant_sim.drivers import Kind
 from plant_sim.physics import CartPolePhysics
 from testbed.harness import ROOT, Rigged, changed
 from testbed.rigs import BENCH, need_firmware
+from testbed.sketches import AS5600
 
 DRIVERS = {name: driver for name, driver in EVERY_DRIVER.items() if driver.kind != "step-dir"}
 KINDS = [kind for kind in get_args(Kind) if kind != "step-dir"]
@@ -38,9 +41,10 @@ def _tools():
 
 
 @functools.cache
-def life(kind):
+def life(kind, portable=False):
     """The pins' states in each phase of a chip's life. A phase is a name, or a command's value."""
-    chip, seqs = Chip(kind), itertools.count(1)
+    profile = changed(BENCH, motor={"driver": kind}, sensors=AS5600 if portable else {})
+    chip, seqs = Chip(profile), itertools.count(1)
 
     def run(milliseconds, *packets):
         chip.receive(b"".join(map(encode, packets)))
@@ -48,7 +52,7 @@ def life(kind):
         return chip.pin_changes()
 
     def command(opcode, value=0):
-        return run(3, Poll(seq := next(seqs)), Command(seq, opcode, value))
+        return run(4, Poll(seq := next(seqs)), Command(seq, opcode, value))
 
     def boot():
         chip.boot(0, 0)
@@ -70,18 +74,21 @@ def life(kind):
     return phases
 
 
+@pytest.mark.parametrize("portable", [False, True])
 @pytest.mark.parametrize("name", DRIVERS)
-def test_each_driver_gives_what_is_commanded_and_otherwise_brakes(name):
+def test_each_driver_gives_what_is_commanded_and_otherwise_brakes(name, portable):
     bridge, before = bridge_named(name), 0.0
-    for phase, states in life(DRIVERS[name].kind):
+    for phase, states in life(DRIVERS[name].kind, portable):
         outputs = [bridge.output(pins) for pins in states]
         assert not any(output.coasting for output in outputs)
         if isinstance(phase, str):
             assert outputs[-1] == BRAKE
         else:
             assert outputs[-1].duty == pytest.approx(phase / FULL_SCALE, abs=1 / 255)
-        # Nothing on the way but the old command, the brake and the new one.
-        assert {output.duty for output in outputs} <= {before, 0, outputs[-1].duty}, phase
+        # Nothing on the way but the old command, the brake and the new one. analogWrite shows a
+        # stale width for a few cycles, so the portable sketch is held to that only at boot.
+        if not portable or phase == "boot":
+            assert {output.duty for output in outputs} <= {before, 0, outputs[-1].duty}, phase
         before = outputs[-1].duty
 
 
@@ -100,7 +107,7 @@ def test_every_driver_brakes_while_optiboot_flashes_the_led(tmp_path):
     # As after the reset pin: ldi r16, EXTRF; out MCUSR, r16. Optiboot's jumps are relative, and
     # Debian's build is too long for its own place at the end of the flash.
     start = bytes.fromhex("02e0 04bf")
-    chip = Chip()
+    chip = Chip(BENCH)
     chip.image = start + (tmp_path / "boot").read_bytes()
     chip.boot(0, 0)
     states = chip.pin_changes()
@@ -136,11 +143,14 @@ def test_a_coasting_cart_feels_no_drag_from_its_motor(how, drag_n_s_m):
     assert physics.state[0] == pytest.approx(0.37 / drag_n_s_m, rel=0.01)
 
 
-def test_the_guide_and_the_simulation_have_the_wiring_that_is_printed():
-    rows = [row.split("|") for row in (ROOT / "docs/first-rig.md").read_text().splitlines()]
-    for name, driver in DRIVERS.items():
+def test_the_manual_and_the_simulation_have_the_wiring_that_is_printed():
+    rows = [row.split("|") for row in (ROOT / "docs/firmware.md").read_text().splitlines()]
+    for name, driver in EVERY_DRIVER.items():
         (row,) = [row for row in rows if len(row) == 6 and f"`{name}`" in row[1]]
-        wiring = wiring_of(driver)
+        assert all(pin in row[3] for pin in f"{driver.tied_high}, {driver.tied_low}".split(", "))
+        if name not in DRIVERS:
+            continue
+        profile = changed(BENCH, motor={"driver": name})
+        wiring, roles = wiring_of(profile), {f"D{pin}": r for r, pin in pins_of(profile).items()}
         for pin, label in zip(bridge_named(name).wires, driver.inputs, strict=False):
-            assert wiring[pin].startswith(label) and f"{pin} to {label}" in row[2]
-        assert driver.tied_high in row[3] and driver.tied_low in row[3]
+            assert wiring[pin].startswith(label) and f"`{roles[pin]}` to {label}" in row[2]

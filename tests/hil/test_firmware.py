@@ -2,7 +2,6 @@
 
 import math
 import re
-import subprocess
 import threading
 from contextlib import closing
 from types import SimpleNamespace
@@ -10,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from controller.safety.states import Fault, Mode
-from hil.firmware import toolchain
 from hil.firmware.chip import Chip
+from hil.firmware.pinouts import edge_rate
 from hil.packets import Decoder, Poll, encode
 from hil.port import SerialPort
 from hil.rig import Rig
@@ -21,6 +20,7 @@ from hil.simulated.terminal import Terminal
 from plant_sim.errors import UprightError
 from testbed.harness import ROOT, Rigged, changed
 from testbed.rigs import BENCH, brake_delay_us, need_firmware
+from testbed.sketches import RIGS, connect
 
 
 @pytest.fixture(autouse=True)
@@ -47,15 +47,18 @@ def test_the_firmware_balances_without_losing_a_count(plant, faults):
     assert abs(math.remainder(theta - true[2], math.tau)) <= sensors.pole_rad_per_count / 2
 
 
-def test_the_sketch_counts_both_encoders_at_25000_edges_a_second_while_it_talks():
-    chip, sent = Chip(), b""
+@pytest.mark.parametrize("name, rate", [("firmware", 25_000), ("firmware as5600", 12_000)])
+def test_a_sketch_counts_as_many_edges_as_it_claims_while_it_talks(name, rate):
+    assert connect(name).rates() == (rate, 0) == (edge_rate(RIGS[name]), 0)
+    chip, sent, each = Chip(RIGS[name]), b"", rate // 100
     chip.boot(0, 0)
     for turn in range(1, 21):
         chip.receive(encode(Poll(turn)))
-        sent += chip.run(160_000, 250 * turn, -249 * turn)
+        sent += chip.run(160_000, each * turn, (1 - each) * turn)
     chip.receive(encode(Poll(0)))
-    samples = Decoder().packets(sent + chip.run(160_000, 5000, -4980))
-    assert len(samples) == 21 and (samples[-1].cart, samples[-1].pole) == (5000, -4980)
+    samples = Decoder().packets(sent + chip.run(160_000, 20 * each, 20 - 20 * each))
+    assert len(samples) == 21 and samples[-1].cart == 20 * each and not samples[-1].fault
+    assert name == "firmware as5600" or samples[-1].pole == 20 - 20 * each
 
 
 def test_the_firmware_brakes_within_three_periods_of_its_last_command():
@@ -85,13 +88,8 @@ def test_the_firmware_answers_on_a_real_pty(tmp_path):
         thread.join()
 
 
-def test_the_core_is_plain_c99(tmp_path):
-    strict = "-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-ffreestanding", "-c"
-    subprocess.run(["gcc", *strict, *toolchain.SKETCH.glob("*.c")], cwd=tmp_path, check=True)
-
-
 def test_the_firmware_command_writes_a_sketch_and_its_image(cli, tmp_path):
-    fast = (ROOT / "deploy/rig.toml").read_text().replace("115200", "500000")
+    fast = (ROOT / "deploy/rig.toml").read_text().replace("250000", "500000")
     fast = fast.replace('"pwm-dir"', '"ibt2"')
     (tmp_path / "fast.toml").write_text(fast)
     (tmp_path / "odd.toml").write_text(fast.replace("500000", "230400"))

@@ -19,9 +19,10 @@ def command(
     """Check this machine, and a rig's port and firmware. It never moves the motor."""
     from contextlib import ExitStack
 
-    from hil.preflight import Finding, examine_host, examine_rig, urgency
+    from hil.preflight import Finding, examine_host, examine_rig, judge_rates, urgency
     from hil.simulated.boards import BOARDS, port_for
     from hil.stopping import stoppable
+    from plant_sim.profile import CartPole
     from plant_sim.profile_file import cart_pole, load_profile
 
     profile = load_profile(plant)
@@ -33,7 +34,9 @@ def command(
             if link not in BOARDS:
                 port = stack.enter_context(stoppable(port, "doctor"))
                 stack.enter_context(urgency())
-            findings += examine_rig(rig, port)
+            findings += examine_rig(rig, port, rehearsal=link in BOARDS)
+    elif isinstance(profile, CartPole):
+        findings += judge_rates(profile)
     findings += examine_host(profile.period_s)
 
     lines = []

@@ -1,4 +1,5 @@
-// upright's reference firmware, for an Arduino Uno or Nano (ATmega328P at 16 MHz).
+// upright's firmware for an Arduino Uno or Nano (ATmega328P at 16 MHz), a DC motor and two encoders.
+// That takes the chip's registers, since attachInterrupt reaches only two of its pins.
 // It has run on a simulated chip only. docs/first-rig.md has the wiring and the first checks.
 //
 //   D2, D3  cart encoder A, B        D9, D8    PWM_DIR: PWM, with 10 kΩ to GND, and direction
@@ -11,11 +12,9 @@
 // DRIVER gives no power, and the resistors keep the brake on while the chip resets.
 
 #include <Arduino.h>
-#include <avr/sleep.h>
-#include <avr/wdt.h>
 #include <util/atomic.h>
 
-#include "upright_core.h"
+#include "Upright.h"
 
 enum Driver { PWM_DIR, TWO_PWM, PWM_ENABLE };
 
@@ -25,12 +24,12 @@ const Driver DRIVER = PWM_DIR;
 const uint32_t BAUD = 115200;
 // Lower this for a motor that must not get the whole supply, whatever the host asks for.
 const uint16_t MAX_DRIVE = UPRIGHT_FULL_SCALE;
+// The most edges a second on each encoder that this sketch keeps up with.
+const uint32_t EDGE_RATE = 25000;
 
 // PWM_DIR runs at 20 kHz. D11's timer has eight bits, which makes 7.8 kHz for TWO_PWM.
 // PWM_ENABLE runs at 244 Hz, because a VNH5019's inputs take about half a millisecond to act.
 const uint16_t PWM_STEPS = DRIVER == PWM_DIR ? 800 : 256, PWM_TOP = PWM_STEPS - 1;
-// The clock's interrupt ends a sleep every 1024 µs.
-const uint16_t LONGEST_SLEEP_US = 1100;
 
 const uint8_t CART_PINS = _BV(PD2) | _BV(PD3), POLE_PINS = _BV(PC0) | _BV(PC1);
 const uint8_t ESTOP_PIN = _BV(PD5), SWITCH_PIN = _BV(PD6);
@@ -39,35 +38,15 @@ const uint8_t PWM_PIN = _BV(PB1), INPUT_PINS = _BV(PB2) | _BV(PB3);
 const uint8_t FORWARD_PINS = _BV(PB0) | _BV(PB4);
 const uint8_t LIVE_PIN = _BV(PB5);
 
-// A rig with absolute encoders would also set `referenced` and the zeros here.
-UprightInputs upright_sensed;
 static uint8_t cart_phase, pole_phase;
 
-// A quadrature pair, from Gray code to its place in the cycle of four.
-static inline uint8_t phase_of(uint8_t pins) { return (pins & 3) ^ (pins >> 1 & 1); }
-
-static inline __attribute__((always_inline)) void count(uint32_t &total, uint8_t &last,
-                                                        uint8_t pins) {
-  uint8_t phase = phase_of(pins), step = (phase - last) & 3;
-  last = phase;
-  if (step == 1) total++;
-  if (step == 3) total--;
-}
-
-ISR(PCINT2_vect) { count(upright_sensed.cart, cart_phase, PIND >> PD2); }
-ISR(PCINT1_vect) { count(upright_sensed.pole, pole_phase, PINC >> PC0); }
-
-uint32_t upright_now_us() { return micros(); }
+ISR(PCINT2_vect) { upright_count(upright_sensed.cart, cart_phase, PIND >> PD2); }
+ISR(PCINT1_vect) { upright_count(upright_sensed.pole, pole_phase, PINC >> PC0); }
 
 void upright_read(UprightInputs *inputs) {
-  upright_sensed.estop_open = PIND & ESTOP_PIN;
-  upright_sensed.switch_open = PIND & SWITCH_PIN;
-  *inputs = upright_sensed;
-  // Only the counters need interrupts held off, and edges are lost if that lasts long.
-  ATOMIC_BLOCK(ATOMIC_RESTORESTATE) {
-    inputs->cart = upright_sensed.cart;
-    inputs->pole = upright_sensed.pole;
-  }
+  upright_copy_sensed(inputs);
+  inputs->estop_open = PIND & ESTOP_PIN;
+  inputs->switch_open = PIND & SWITCH_PIN;
 }
 
 // A pulse of drive fills the last steps of a period, and the motor is shorted for the others.
@@ -117,43 +96,23 @@ static void start_timers() {
   TCCR2B = DRIVER == TWO_PWM ? _BV(CS21) : _BV(CS22) | _BV(CS21);
 }
 
-void upright_send(const uint8_t *frame, uint8_t size) {
-  if (Serial.availableForWrite() >= size) Serial.write(frame, size);
-}
-
 void setup() {
-  // If the loop ever stops, the chip resets and leaves the driver to its resistors.
-  MCUSR = 0;
-  wdt_enable(WDTO_15MS);
-
+  upright_start_watchdog();
   start_timers();
-  upright_start(MAX_DRIVE);
+  const UprightBoard board = {MAX_DRIVE, EDGE_RATE, 0, nullptr};
+  upright_start(&board);
   PORTD |= CART_PINS | ESTOP_PIN | SWITCH_PIN;
   PORTC |= POLE_PINS;
   delayMicroseconds(100);  // for the pull-ups to charge the cables, and the timers to come to rest
   DDRB = PWM_PIN | FORWARD_PINS | INPUT_PINS | LIVE_PIN;
 
-  cart_phase = phase_of(PIND >> PD2);
-  pole_phase = phase_of(PINC >> PC0);
+  cart_phase = upright_phase(PIND >> PD2);
+  pole_phase = upright_phase(PINC >> PC0);
   PCMSK2 = CART_PINS;
   PCMSK1 = POLE_PINS;
   PCICR = _BV(PCIE2) | _BV(PCIE1);
 
   Serial.begin(BAUD);
-  set_sleep_mode(SLEEP_MODE_IDLE);
-  sleep_enable();
 }
 
-void loop() {
-  // Only what has already arrived, so that a flood cannot keep the checks from running.
-  for (uint8_t waiting = Serial.available(); waiting; waiting--) upright_receive(Serial.read());
-  uint32_t left_us = upright_watch();
-  wdt_reset();
-
-  cli();
-  if (left_us > LONGEST_SLEEP_US && !Serial.available()) {
-    sei();  // takes effect after the next instruction, so no byte can slip in before the sleep
-    sleep_cpu();
-  }
-  sei();
-}
+void loop() { upright_serve([] {}); }

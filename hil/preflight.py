@@ -246,18 +246,30 @@ def _round_trip(rig: Rig, profile: CartPole) -> Finding:
 
 def _contacts(rig: Rig) -> Finding:
     reading = conformance.Probe(rig).poll()
-    if reading.fault == packets.RigFault.ESTOP:
-        remedy = "release it, or check its wiring: the contact is normally closed"
-        return Finding("contacts", "failed", "the emergency stop is open", remedy)
-    if reading.status & Status.SWITCH:
-        remedy = "move the cart off the end, or bridge the input if there are no switches"
-        return Finding("contacts", "failed", "a limit switch is open", remedy)
-    if reading.fault == packets.RigFault.SENSOR:
-        remedy = "check the sensor's wires, its supply and any magnet, and sensors.pole_sensor"
-        return Finding("contacts", "failed", "the rig cannot read its angle", remedy)
-    if reading.status & Status.BLIND:
-        remedy = "let the pole hang, turn the dead arc to one side, or mend the wiper's wire"
-        return Finding("contacts", "failed", "the potentiometer reads its dead arc", remedy)
+    for found, cause, remedy in (
+        (
+            reading.fault == packets.RigFault.ESTOP,
+            "the emergency stop is open",
+            "release it, or check its wiring: the contact is normally closed",
+        ),
+        (
+            reading.status & Status.SWITCH,
+            "a limit switch is open",
+            "move the cart off the end, or bridge the input if there are no switches",
+        ),
+        (
+            reading.fault == packets.RigFault.SENSOR,
+            "the rig cannot read its angle",
+            "check the sensor's wires, its supply and any magnet, and sensors.pole_sensor",
+        ),
+        (
+            reading.status & Status.BLIND,
+            "the potentiometer reads its dead arc",
+            "let the pole hang, turn the dead arc to one side, or mend the wiper's wire",
+        ),
+    ):
+        if found:
+            return Finding("contacts", "failed", cause, remedy)
     return Finding("contacts", "ok", "the emergency stop and the limit switches are closed")
 
 

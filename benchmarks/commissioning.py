@@ -4,6 +4,7 @@ import logging
 import math
 import statistics
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,12 @@ import typer
 from benchmarks.common import row, scratch, upright, verdict
 from controller.cli.commands.commission import report_page
 from controller.commissioning.draft import draft_of
-from controller.commissioning.hanging import ENVELOPE_N
 from controller.commissioning.workflow import commission
 from hil.calibration import measure_rig
 from hil.homing import homing_speed_m_s
 from hil.homing_checks import objection
 from plant_sim.errors import UprightError
+from plant_sim.profile import ENVELOPE_N
 from plant_sim.profile_file import load_profile
 from referee.rigs import REPORT_SEEDS, TUNING_SEEDS
 from testbed.commissioned import four_numbers, hanging_port, unknown_rig
@@ -31,8 +32,13 @@ app = typer.Typer(help=__doc__)
 
 
 @app.command()
-def rigs(count: int = 30, first: int = 0, tuning: bool = False, verbose: bool = False) -> None:
-    """Rigs within three times `bench`, with any signs and dead bands up to 2 V."""
+def rigs(
+    count: int = 30, first: int = 0, tuning: bool = False, verbose: bool = False, rotor: float = 0.0
+) -> None:
+    """Rigs within three times `bench`, with any signs and dead bands up to 2 V.
+
+    The share `rotor` of each cart's mass is left out of --cart-kg.
+    """
     logging.basicConfig(level=logging.INFO if verbose else logging.ERROR)
     logging.getLogger("numba").setLevel(logging.ERROR)
     heads = "Runs", "Probe, s", "Driven, s", "Swing-up, s", "Truly up, s", "Left swinging, °"
@@ -40,7 +46,7 @@ def rigs(count: int = 30, first: int = 0, tuning: bool = False, verbose: bool = 
     found = []
     for seed in (TUNING_SEEDS if tuning else REPORT_SEEDS)[first : first + count]:
         with scratch() as folder:
-            found.append(_commissioned(seed, folder / "rig"))
+            found.append(_commissioned(seed, folder / "rig", rotor))
         row(seed, *(f"{v:.3g}" if isinstance(v, float) else v for v in found[-1].values()))
     good = [each for each in found if not each["failure"] and each["upright_s"] >= 20]
     if not good:
@@ -55,15 +61,14 @@ def rigs(count: int = 30, first: int = 0, tuning: bool = False, verbose: bool = 
     )
 
 
-def _commissioned(seed: int, folder: Path) -> dict[str, Any]:
+def _commissioned(seed: int, folder: Path, rotor: float) -> dict[str, Any]:
     rig = unknown_rig(seed)
     port, world, gauge = hanging_port(rig, seed)
     figures: dict[str, Any] = dict.fromkeys(("runs", "probe_s", "driven_s", "swing_s"), "–")
     failure = again = ""
     try:
-        done = commission(
-            draft_of(BENCH, *four_numbers(rig)), "emulator", port, folder, report_page, 0
-        )
+        numbers = four_numbers(replace(rig, cart_kg=rig.cart_kg * (1 - rotor)))
+        done = commission(draft_of(BENCH, *numbers), "emulator", port, folder, report_page, 0)
         figures = {name: getattr(done, name) for name in figures}
         again = _homing(rig, load_profile(folder / "rig.toml"), seed) or "yes"
     except UprightError as error:

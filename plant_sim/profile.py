@@ -13,6 +13,7 @@ NonNegative = Annotated[float, Meta(ge=0, le=1e4)]
 Share = Annotated[float, Meta(ge=0, le=0.5)]
 Sign = Literal[1, -1]
 
+ENVELOPE_N = 10.0
 MOST_HOMING_SHARE = 0.5
 EXPLORE_SHARE = 0.15  # of the action limit
 # A motor this strong, which a clamp on its voltage would hold below this speed, is ramped instead.
@@ -174,7 +175,7 @@ class Sensors(Section, frozen=True):
 class Limits(Section, frozen=True):
     """A profile may tighten the envelope and never widen it."""
 
-    force_n: Annotated[float, Meta(gt=0, le=10)]
+    force_n: Annotated[float, Meta(gt=0, le=ENVELOPE_N)]
     angle_deg: Annotated[float, Meta(gt=0, le=12)]
     travel_m: Annotated[float, Meta(gt=0, le=2.4)]
     homing_share: Annotated[float, Meta(gt=0, le=MOST_HOMING_SHARE)] = 0.2
@@ -211,6 +212,10 @@ class Cost(Section, frozen=True):
     def worst(self) -> float:
         """The cost with every value at its scale at once."""
         return sum(self.state) + self.force + self.force_change
+
+
+# For a new profile. A 16 MHz AVR makes it exactly, and a tick takes 2.2 ms at it.
+NEW_BAUD = 250_000
 
 
 class Serial(Section, frozen=True):

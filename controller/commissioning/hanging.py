@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from controller.commissioning.probing import Probe
-from controller.commissioning.readings import driven_s, save_log
+from controller.commissioning.readings import driven_s, save_log, seconds_of
 from controller.commissioning.station import Answer, Station
 from hil.homing import Findings, Homing
 from hil.homing_checks import SCALE_TOLERANCE, reversed_sign, scale_ratio
@@ -15,9 +15,8 @@ from hil.packets import Opcode, Reading
 from hil.ramp import SPREAD, FirstHoming, Ramp, in_volts, with_length
 from hil.units import Units, Zero
 from plant_sim.errors import UprightError
-from plant_sim.profile import CartPole
+from plant_sim.profile import ENVELOPE_N, CartPole
 
-ENVELOPE_N = 10.0
 # Of the envelope, the rest is for the error of the motor's measured strength.
 MOST_FORCE_N = 7.5
 STRONG_SHARE = 0.5  # of the supply: the most that a strong motor's rounded pulses reach
@@ -38,7 +37,7 @@ def safe_v(draft: CartPole) -> float:
 class HangingStages:
     def __init__(self, station: Station, draft: CartPole, folder: Path) -> None:
         self._station, self._draft, self._folder = station, draft, folder
-        self.driven_s = 0.0
+        self.driven_s = self.probed_s = 0.0
 
     def ramp(self) -> tuple[CartPole, int | None]:
         """A profile to home by, and the pole's count as it hangs. A stepper needs no pulses."""
@@ -76,7 +75,10 @@ class HangingStages:
         return Homed(measured, Units(measured).hanging_at(homing.findings.zero.cart, hanging_count))
 
     def probe(self, homed: Homed, seed: int) -> list[Reading]:
-        return self._conduct("probe.log", *homed, Probe(*homed, seed).answer)
+        log = "probe-ramped.log" if self.probed_s else "probe.log"
+        seen = self._conduct(log, *homed, Probe(*homed, seed).answer)
+        self.probed_s += seconds_of(seen)
+        return seen
 
     def _measured(self, rough: CartPole, findings: Findings) -> CartPole:
         """`rough` with the scale that the ruler gives, which the pole's swing must bear out."""

@@ -35,6 +35,8 @@ CALM_RAD = math.radians(10)
 # The lowering policy: its push fades from a swing of about 20° down, and moves the cart over this
 # share of its travel.
 LOWERING_GAIN, LOWERING_SHARE = 16.0, 0.45
+# On a ramped rig: the push as a share of gravity, its gain, and its lag times the fall rate.
+RAMPED_PUSH, RAMPED_GAIN, RAMPED_LAG = 0.22, 4.0, 0.2
 
 
 class Setup(NamedTuple):
@@ -195,7 +197,11 @@ def lowering_policy(profile: CartPole) -> Policy:
     push_n = min(0.7 * limits.force_n, impedance_n_s_m * speed_m_s)
     # Against drag a force gives a speed, and only the speed's changes move the pole.
     lead_s = -min(0.8, actuator.drag_n_s_m / inertia_n_s_m) / rate_hz
+    gain, damping = LOWERING_GAIN, 0.0
+    if profile.ramped:  # With no drag of its own, it would rock the pole up again.
+        push_n = min(push_n, RAMPED_PUSH * profile.gravity_m_s2 * actuator.mass_kg)
+        gain, damping, lead_s = RAMPED_GAIN, 1.0, -RAMPED_LAG / rate_hz
     stiffness_n_m = 0.4 * push_n / limits.travel_m
-    damping_n_s_m = profile.ramped * math.sqrt(stiffness_n_m * actuator.mass_kg)
-    weights = [rate_hz, push_n, LOWERING_GAIN, -2.0, lead_s, stiffness_n_m, damping_n_s_m, 0.0, 0.0]
+    damping_n_s_m = damping * math.sqrt(stiffness_n_m * actuator.mass_kg)
+    weights = [rate_hz, push_n, gain, -2.0, lead_s, stiffness_n_m, damping_n_s_m, 0.0, 0.0]
     return Policy.build("energy", "energy", profile, weights)

@@ -22,7 +22,7 @@ ROUGH = "Only its signs, scales, track and pole are measured; the motor's values
 
 _COMMENTS = {
     "period_s": "between two control steps",
-    "cart.mass_kg": "as given",
+    "cart.mass_kg": "as given, unless the pole's pull showed more",
     "cart.end_stop_m": "half of the track, as given",
     "cart.viscous_n_s_m": "fitted, with the motor's back-EMF in it",
     "cart.dry_friction_n": "fitted",
@@ -52,7 +52,7 @@ _COMMENTS = {
 }
 # What differs on a ramped rig, whose motion shows no forces.
 _RAMPED_COMMENTS = {key: "" for key in _COMMENTS if key.startswith("cart.")} | {
-    "motor.force_per_volt_n": "as in the draft: no motion shows it",
+    "motor.force_per_volt_n": "as in the draft, or from the first probe: no ramp shows it",
     "motor.drag_n_s_m": "fitted, from the cart's speed for each volt",
     "motor.dead_band_v": "fitted, with the friction in it",
     "limits.force_n": "leaves room within the envelope for friction",

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from controller.commissioning import results
-from controller.commissioning.fitting import Fitted, first_guess, fit_rig
-from controller.commissioning.hanging import HangingStages
+from controller.commissioning.fitting import Fitted, as_ramped, first_guess, fit_rig
+from controller.commissioning.hanging import HangingStages, Homed
 from controller.commissioning.proving import ProvingRun, Setup
 from controller.commissioning.readings import driven_s, seconds_of
 from controller.commissioning.station import Station
@@ -81,11 +81,19 @@ class _Commissioning:
         _log.info("homing")
         homed = self._hanging.home(rough, hanging_count)
         results.save_profile(self._folder, homed.rough, results.ROUGH)
-        _log.info("probing")
-        self._spells.append(self._hanging.probe(homed, self._seed))
-        with self._station.computing():
-            guess = first_guess(self._spells[0], *homed, self._draft)
+        guess = self._probe(homed)
+        if ramped := as_ramped(guess, self._draft):
+            _log.warning(
+                f"the motor gives {ramped.motor.most_n:.0f} N, so it is ramped from now on"
+            )
+            guess = self._probe(homed._replace(rough=ramped))
         return self._prove(guess, homed.zero)
+
+    def _probe(self, homed: Homed) -> CartPole:
+        _log.info("probing")
+        self._spells = [self._hanging.probe(homed, self._seed)]
+        with self._station.computing():
+            return first_guess(self._spells[0], *homed, self._draft)
 
     def _prove(self, profile: CartPole, zero: Zero) -> Commissioned:
         """Fit, train and run, until a run on a refitted profile has balanced for long enough."""
@@ -108,7 +116,7 @@ class _Commissioning:
             # Learning a swing-up is the slowest step, so one that worked at once is kept.
             swing_up = setup.swing_up if run.attempts <= 1 and not run.failure else None
         done = Commissioned(
-            round(seconds_of(self._spells[0]), 3),
+            round(self._hanging.probed_s, 3),
             round(self._hanging.driven_s + sum(map(driven_s, self._spells[1:])), 3),
             run.swing_s and round(run.swing_s, 3),
             round(run.balanced_s, 3),

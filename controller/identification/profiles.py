@@ -12,7 +12,7 @@ from controller.identification.rough import Rough
 from controller.identification.shooting import Fit
 from controller.recordings.recording import SERVO_COMMANDS, Recording
 from plant_sim.actuator import with_gain
-from plant_sim.profile import Cart, CartPole, Limits, Motor, Pole, Sensors
+from plant_sim.profile import NEW_BAUD, Cart, CartPole, Limits, Motor, Pole, Sensors, Serial
 from plant_sim.profile_file import checked
 from plant_sim.runtime.jit import Vector
 
@@ -60,6 +60,7 @@ def assumed_profile(
             12.0,
             min(2.4, _short(TRAVEL_SHARE * end_stop_m)),
         ),
+        serial=Serial(NEW_BAUD),
     )
 
 

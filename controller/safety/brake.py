@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from plant_sim.actuator import actuator_of
 from plant_sim.cartpole import model_of, recoil_kg_m
-from plant_sim.profile import CartPole
+from plant_sim.profile import ENVELOPE_N, CartPole
 from plant_sim.runtime.jit import State, clip, inner, kernel
 
 # For the error of the estimated speed, and for what homing and a belt leave of the position.
@@ -20,6 +20,8 @@ TRACK_RESERVE = 0.02
 # A pole that falls from upright passes the bottom at twice its fall rate, or more if thrown.
 SWING_RATES = 2.5
 LEAST_DRAG_N_S_M = 1e-6
+# A motor that cannot pass the envelope at rest, give or take rounding, gets its whole supply.
+WEAK_N = 1.05 * ENVELOPE_N
 
 
 class Brake(NamedTuple):
@@ -30,6 +32,7 @@ class Brake(NamedTuple):
     full_speed_m_s: float  # beyond this, the brake's own drag has reached the force limit
     force_n: float
     hold_s: float  # how long the rig holds a force that nothing follows
+    felt_n_s_m: float  # the back-EMF that adds to a force against the motion; 0 on a weak motor
     room_m: float  # from the centre, for the resting point
 
 
@@ -46,6 +49,8 @@ def brake_of(profile: CartPole) -> Brake:
     freedom = SWING_RATES * profile.fall_rate_hz * mass_kg / shorted_n_s_m
     rocking_m = lever_m * (1 + doubt.mass + doubt.length) * min(freedom, 1.5)
     blur_m = TRACK_RESERVE * profile.cart.end_stop_m + 3 * profile.sensors.cart_noise_m
+    # A profile that gives no back-EMF may have it in its viscous friction.
+    felt_n_s_m = model.back_emf_n_s_m or model.viscous_n_s_m
     return Brake(
         mass_kg,
         lever_m,
@@ -55,6 +60,7 @@ def brake_of(profile: CartPole) -> Brake:
         force_n,
         # The watchdog waits a quarter of a period more for an answer that is due.
         hold_s=profile.timeout_s + profile.period_s / 4,
+        felt_n_s_m=felt_n_s_m if profile.motor.most_n > WEAK_N else 0.0,
         room_m=profile.cart.end_stop_m - rocking_m - blur_m,
     )
 
@@ -81,9 +87,14 @@ def resting_point(brake: Brake, state: State) -> tuple[float, float]:
 
 @kernel
 def stoppable_force(brake: Brake, state: State, force_n: float) -> float:
-    """The force nearest to `force_n` after which the shorted motor still stops the cart in time."""
+    """The force nearest to `force_n` after which the shorted motor still stops the cart in time.
+
+    Against the cart's motion back-EMF adds to it, and the two together stay within the envelope.
+    """
     rest_m, per_newton_m = resting_point(brake, state)
     ends_m = rest_m + per_newton_m * force_n
-    if abs(ends_m) <= brake.room_m:
-        return force_n
-    return clip((math.copysign(brake.room_m, ends_m) - rest_m) / per_newton_m, brake.force_n)
+    if not abs(ends_m) <= brake.room_m:
+        force_n = clip((math.copysign(brake.room_m, ends_m) - rest_m) / per_newton_m, brake.force_n)
+    if brake.felt_n_s_m and force_n * state[1] < 0:
+        return clip(force_n, max(0.0, ENVELOPE_N - brake.felt_n_s_m * abs(state[1])))
+    return force_n

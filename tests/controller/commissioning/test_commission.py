@@ -102,7 +102,7 @@ def test_the_strongest_motor_stays_in_the_envelope_and_meets_the_ends_slowly(tmp
     assert homed.rough.sensors.cart_m_per_count == pytest.approx(rig.cart_m_per_count, rel=0.02)
 
 
-@pytest.mark.parametrize(("error", "force_n"), [(0.05, 7.5), (0.2, 6.0), (0.5, 3.33)])
+@pytest.mark.parametrize(("error", "force_n"), [(0.05, 7.5), (0.1, 6.5), (0.5, 3.33)])
 def test_the_force_limit_leaves_room_for_the_error_of_the_motors_strength(error, force_n):
     fitted = changed(BENCH, uncertainty={"mass": error})
     assert fitting._weighed(fitted, BENCH).limits.force_n == force_n

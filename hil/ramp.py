@@ -29,15 +29,18 @@ FIRST_DELAY_S = 0.008
 
 
 def by_force(motor: Motor, force_n_v: float, drag_n_s_m: float, dead_band_v: float) -> Motor:
-    """Another motor on the same driver and supply. It is ramped if its drag is given."""
+    """Another motor on the same driver and supply. It is ramped if its drag is given.
+
+    It has a data sheet's keys, since a plant that reads the profile may know no others.
+    """
     return replace(
         motor,
-        resistance_ohm=0.0,
-        torque_n_m_a=0.0,
-        pulley_radius_m=0.0,
-        back_emf_v_s_rad=0.0,
-        force_per_volt_n=force_n_v,
-        drag_n_s_m=drag_n_s_m,
+        resistance_ohm=1.0,
+        torque_n_m_a=force_n_v,
+        pulley_radius_m=1.0,
+        back_emf_v_s_rad=drag_n_s_m / force_n_v,
+        force_per_volt_n=0.0,
+        drag_n_s_m=0.0,
         dead_band_v=dead_band_v,
         command="acceleration" if drag_n_s_m else "auto",
     )

@@ -44,7 +44,9 @@ class Plant:
         self.fault = ""
         self._limit_n, self._travel_m = limits["force_n"], limits["travel_m"]
         self._jog_limit_n = limits["force_n"] * limits.get("homing_share", HOMING_SHARE)
-        force_n_v = motor["torque_n_m_a"] / (motor["resistance_ohm"] * motor["pulley_radius_m"])
+        force_n_v = motor.get("force_per_volt_n") or motor["torque_n_m_a"] / (
+            motor["resistance_ohm"] * motor["pulley_radius_m"]
+        )
         self._duty_per_n = 1 / (force_n_v * motor["supply_v"])
         self._dead_duty = motor.get("dead_band_v", 0.0) / motor["supply_v"]
         self._period_us = round(profile["period_s"] * 1e6)

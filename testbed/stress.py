@@ -128,6 +128,9 @@ def _set_up(rig):
         rig.command("stop")
         rig.world.lift()
         rig.command("reset")
+        if rig.controller._steps_lost:  # A knock has been taken for that.
+            rig.command("home")
+            rig.command("disarm")
         rig.stall(round(0.6 / rig.profile.period_s)).run(4).command("arm")
         if rig.run(2).armed:
             return

@@ -22,6 +22,8 @@ Spells = Sequence[Sequence[Reading]]
 
 # Homing gets this many times the force that keeps the cart moving, for stiction and tight spots.
 HOMING_RESERVE = 3.5
+# The pole's shape, which is only assumed, may make the cart seem this many times heavier.
+HIDDEN_FACTOR = 1.15
 STRONG_HOMING_SHARE = 0.4  # for a gearbox, whose friction passes for the driver's dead band
 # A fit's standard errors allow for a balancing loop's feedback. Pulses have none, and on the
 # referee's tuning rigs the true error of the friction is about this share of its own.
@@ -94,7 +96,7 @@ def _hidden_mass_kg(freed: shooting.Fit, cart_kg: float) -> float:
     values, pole_kg = freed.values, freed.base.pole.mass_kg
     moving_kg = values.cart_kg * pole_kg / values.pole_kg
     least_kg = values.cart_kg * pole_kg / (values.pole_kg + freed.errors.pole_kg)
-    plain = least_kg > cart_kg and moving_kg > cart_kg * ENVELOPE_N / MOST_FORCE_N
+    plain = least_kg > cart_kg and moving_kg > HIDDEN_FACTOR * cart_kg
     return _short(moving_kg) if plain else 0.0
 
 

@@ -101,13 +101,13 @@ class HangingStages:
         if rough.ramped:
             motor = replace(
                 motor,
-                drag_n_s_m=motor.drag_n_s_m / stretch,
+                back_emf_v_s_rad=motor.back_emf_v_s_rad / stretch,
                 # It keeps the step rate that the rig has agreed to.
                 top_speed_m_s=round(motor.top_speed_m_s * min(1.0, stretch), 3),
             )
             force_n = min(MOST_FORCE_N, self._draft.limits.force_n)
         else:
-            motor = replace(motor, force_per_volt_n=motor.force_n_v * stretch)
+            motor = replace(motor, torque_n_m_a=motor.torque_n_m_a * stretch)
             force_n = min(ENVELOPE_N, motor.force_n(safe_v(self._draft)))
         scale = float(f"{rough.sensors.cart_m_per_count * stretch:.5g}")
         return replace(

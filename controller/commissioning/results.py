@@ -33,8 +33,10 @@ _COMMENTS = {
     "pole.inertia_kg_m2": "likewise",
     "pole.viscous_n_m_s": "fitted",
     "motor.supply_v": "not measured; only shares of it matter",
-    "motor.force_per_volt_n": "fitted, from how fast the motor moves the cart's mass",
-    "motor.drag_n_s_m": "counted in cart.viscous_n_s_m",
+    "motor.resistance_ohm": "1, so that torque_n_m_a is newtons per volt",
+    "motor.torque_n_m_a": "fitted, from how fast the motor moves the cart's mass",
+    "motor.pulley_radius_m": "1, for the same reason",
+    "motor.back_emf_v_s_rad": "counted in cart.viscous_n_s_m",
     "motor.dead_band_v": "fitted",
     "motor.delay_s": "fitted",
     "motor.sign": "measured",
@@ -52,8 +54,8 @@ _COMMENTS = {
 }
 # What differs on a ramped rig, whose motion shows no forces.
 _RAMPED_COMMENTS = {key: "" for key in _COMMENTS if key.startswith("cart.")} | {
-    "motor.force_per_volt_n": "as in the draft, or from the first probe: no ramp shows it",
-    "motor.drag_n_s_m": "fitted, from the cart's speed for each volt",
+    "motor.torque_n_m_a": "as in the draft, or from the first probe: no ramp shows it",
+    "motor.back_emf_v_s_rad": "fitted: the volts for each m/s",
     "motor.dead_band_v": "fitted, with the friction in it",
     "limits.force_n": "leaves room within the envelope for friction",
 }

@@ -116,7 +116,7 @@ class Daemon:
             say(privilege_notice(self._missing))
         failure, machine = "", self._controller.machine
         try:
-            failure = self._loop() or self._cut_short() or self._undone(must_drive)
+            failure = self._loop(must_drive) or self._cut_short() or self._undone(must_drive)
         finally:
             live = machine.mode in LIVE and not machine.simulated
             braked = cycle.close()
@@ -195,6 +195,7 @@ class Daemon:
         self._operator = OperatorServer(operator, self._cycle, self.status)
         self._status_s = 0.0
         self._link_errors = 0
+        self._first_tick = 0  # of those that count towards `seconds`
 
     def _bind(self, authenticator: Authenticator, socket: Socket, name: str) -> Socket:
         authenticator.bind(socket, endpoint(self._folder, name))
@@ -204,9 +205,10 @@ class Daemon:
             authenticator.bind(socket, address)
         return socket
 
-    def _loop(self) -> str:
+    def _loop(self, must_drive: bool) -> str:
         settings, period_s = self._settings, self._profile.period_s
-        last_tick = round(settings.seconds / period_s) - 1 if settings.seconds else float("inf")
+        ticks = round(settings.seconds / period_s) if settings.seconds else float("inf")
+        machine = self._controller.machine
         shares_core = settings.link != "external" and self._link.shares_core
         beats = pacing.wall_clock(period_s, self._link.rehearse if shares_core else None)
         for beat in pacing.lockstep() if settings.lockstep else beats:
@@ -214,7 +216,15 @@ class Daemon:
             # A simulated pole that cannot be armed soon falls, which hides the reason.
             if not self._first_obstacle and any(self._controller.state[1::2]):
                 self._first_obstacle = self._controller.obstacle
-            if (failure := self._serve()) or self._stop.raised or beat[0] >= last_tick:
+            # A run that is there to drive a real rig does not count its homing and lifting.
+            if (
+                must_drive
+                and not (machine.simulated or machine.episode)
+                and (machine.arming or machine.mode in LIVE)
+            ):
+                self._first_tick = beat[0] + 1
+            over = beat[0] + 1 - self._first_tick >= ticks
+            if (failure := self._serve()) or self._stop.raised or over:
                 break
             # With nobody at the other end, virtual time would race on and fill the disk.
             if settings.lockstep and not self._wait_until(self._attended):
@@ -223,7 +233,7 @@ class Daemon:
 
     def _cut_short(self) -> str:
         seconds, period_s = self._settings.seconds, self._profile.period_s
-        ticks = self._controller.record.tick + 1
+        ticks = self._controller.record.tick + 1 - self._first_tick
         if seconds and ticks < round(seconds / period_s):
             return f"interrupted after {ticks * period_s:.2f} s of {seconds:g} s"
         return ""

@@ -6,7 +6,7 @@ A stepper's count cannot freeze, but runs on when it loses steps. Only the pole 
 import math
 from typing import NamedTuple
 
-from controller.estimation.kalman import NEAR_UPRIGHT_RAD, Belief, Kalman, Reading
+from controller.estimation.kalman import Belief, Kalman, Reading
 from plant_sim.actuator import actuator_of
 from plant_sim.cartpole import Model, wrap
 from plant_sim.profile import CartPole
@@ -26,8 +26,8 @@ GHOST_LIFE = 2.5
 # Friction in the pivot, or a zero that is not yet learned, lets a pole rest at this lean.
 HELD_RAD = math.radians(0.5)
 # A stepper has lost steps when the pole has not felt this much of the counted speed, as a share of
-# the speed √(g × length). Away from upright, this many times the length's doubt is added.
-UNFELT_SHARE, SWINGING_DOUBT = 0.12, 3.0
+# the speed √(g × length). No blow that the pole survives counts for as much.
+UNFELT_SHARE = 0.23
 
 
 class Tolerance(NamedTuple):
@@ -37,7 +37,6 @@ class Tolerance(NamedTuple):
     breakaway_n: float
     ghost_life_s: float
     unfelt_s: float  # the drift that a stepper's unfelt speed counts as; 0 on any other motor
-    swinging: float  # the share of that which counts away from upright
 
 
 class Slide(NamedTuple):
@@ -71,7 +70,6 @@ def tolerance_of(profile: CartPole) -> Tolerance:
         BREAKAWAY * actuator_of(profile).cart.dry_friction_n + BREAKAWAY_SHARE * limits.force_n,
         GHOST_LIFE / profile.fall_rate_hz,
         profile.motor.stepper * DRIFT_SHARE * cart_m / unfelt_m_s,
-        UNFELT_SHARE / (UNFELT_SHARE + SWINGING_DOUBT * profile.uncertainty.length),
     )
 
 
@@ -102,9 +100,10 @@ def weigh(
     corrected_m = innovation[0] - (values[0] - after.state[0])
     if tolerance.unfelt_s:
         length_m = model.inertia_kg_m2 / model.moment_kg_m
-        unfelt_m_s = length_m * kalman.pole_gain[3] * innovation[1]
-        upright = abs(after.state[2]) < NEAR_UPRIGHT_RAD
-        corrected_m = tolerance.unfelt_s * unfelt_m_s * (1.0 if upright else tolerance.swinging)
+        # A blow comes all at once. Lost steps come no faster than the count accelerates.
+        counted_m_s = abs(after.state[1] - before.state[1])
+        unfelt_m_s = clip(length_m * kalman.pole_gain[3] * innovation[1], counted_m_s)
+        corrected_m = tolerance.unfelt_s * unfelt_m_s
     drift_m = evidence.drift_m * math.exp(-dt_s * kalman.fall_rate_hz) + corrected_m
 
     expected = least = Slide(0.0, 0.0)

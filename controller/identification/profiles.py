@@ -44,7 +44,7 @@ def assumed_profile(
     pole_kg, rod_m = _short(pole_share * mass_kg), 1.5 * length_m
     end_stop_m = end_stop_m or _short(max(np.abs(recording["x"]).max(), length_m / 2))
     turn_counts = math.tau / resolution(np.unwrap(recording["theta"]))
-    motor = Motor(full, force_per_volt_n=force_n_v)
+    motor = Motor(full, resistance_ohm=1.0, torque_n_m_a=force_n_v, pulley_radius_m=1.0)
     return CartPole(
         name=name,
         period_s=period_s,

@@ -19,7 +19,7 @@ from plant_sim.cartpole import encoders_of
 from plant_sim.profile import CartPole
 from plant_sim.runtime.jit import Matrix, Vector
 
-ITERATIONS, WEIGHING_ITERATIONS = 12, 5
+ITERATIONS, WEIGHING_ITERATIONS = 12, 8
 MOST_OFFSET_RAD = 0.17
 # The fit has ended when two steps in a row gain less than this share of the loss.
 LEAST_GAIN, MOST_LOSS = 0.003, 0.05
@@ -127,10 +127,13 @@ def fit(base: CartPole, recording: Recording, period_s: float, guess: Parameters
 
 
 def with_pole_weighed(found: Fit, recording: Recording, period_s: float) -> Fit:
-    """The same fit with the pole's mass free. Its pull on the cart shows that, but only roughly."""
+    """The same fit with the pole's mass free. Its pull on the cart shows that, but only roughly.
+
+    The windows get no pushes, since those would take the pull's place.
+    """
     windows = windows_of(recording, period_s, found.base.fall_rate_hz / found.values.length**0.5)
     flaws = [] if any(found.values.flaws) else list(Parameters._field_defaults)
-    return _Search(found.base, windows, found.values, flaws, KNOTS).run(WEIGHING_ITERATIONS)
+    return _Search(found.base, windows, found.values, flaws, knots=0).run(WEIGHING_ITERATIONS)
 
 
 def _explains(fit: Fit) -> bool:

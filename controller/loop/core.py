@@ -76,6 +76,10 @@ class Controller:
         self._last: Sample | None = None
         self._unfit = self.obstacle  # an obstacle that waiting will not remove
         self._homing_from = 0
+        self._stepper, self._steps_lost = (
+            isinstance(profile, CartPole) and profile.motor.stepper,
+            False,
+        )
         self._shown = (Mode.DISARMED, Fault.NONE)
 
     def sense(self, tick: int, sample: Sample | None) -> None:
@@ -231,7 +235,7 @@ class Controller:
                     return "no sample is arriving; check the link"
                 if refusal := machine.home():
                     return refusal
-                self._homing_from = self.record.tick + 1
+                self._homing_from, self._steps_lost = self.record.tick + 1, False
                 self.guard.restart(self._homing_from)
             case "disarm" | "stop" | "reset":
                 getattr(machine, name)()
@@ -300,7 +304,7 @@ class Controller:
         else:
             self.state = supervisor.measure(sample)
             self._unfit = sample.fault and f"the plant reports {sample.fault}; clear it first"
-            if not sample.homed:
+            if not sample.homed or self._steps_lost:
                 self._unfit = self._unfit or "the rig is not homed; run `upright ctl home`"
             self.obstacle = self._unfit or supervisor.obstacle(self.state)
         fit = not self.obstacle
@@ -333,6 +337,7 @@ class Controller:
         if machine.mode not in LIVE:
             machine.trip(fault)
             return
+        self._steps_lost |= self._stepper and fault is Fault.ENCODER
         details = [sample.fault if sample else ""]
         if fault in FAILURES or fault is Fault.ENCODER:
             # A plant that names the same fault adds nothing.

@@ -7,6 +7,7 @@ import pytest
 
 from hil.packets import FULL_SCALE
 from hil.units import Units
+from plant_sim.actuator import actuator_of
 from plant_sim.errors import UprightError
 from plant_sim.plausibility import absurdity
 from plant_sim.profile import Motor, Profile
@@ -31,6 +32,10 @@ STORED = Path(__file__).with_name("format-1.toml")
         ("mass_kg = 0.0764", 'mass_kg = "76 g"', "pole.mass_kg"),
         ("period_s = 0.02", "period_s = 20", "period_s"),
         ("delay_s = 0.004", 'driver = "A9999"', "motor.driver must be one of pwm-dir, "),
+        ("delay_s = 0.004", 'driver = "A4988"', "motor.supply_v is not a key of a stepper"),
+        ("delay_s = 0.004", "force_per_volt_n = 1", "motor.resistance_ohm is not a key of a motor"),
+        ("delay_s = 0.004", "drag_n_s_m = 9", "motor.drag_n_s_m is not a key of a DC motor"),
+        ("[uncertainty]", "acceleration_m_s2 = 3\n[uncertainty]", "only for a rig that is told"),
         ("delay_s = 0.004", "sign = 0", "motor.sign"),
         ("delay_s = 0.004", "dead_band_v = 12", "motor.dead_band_v"),
         ("dry_friction_n = 0.3", "dry_friction_n = 8", "cart.dry_friction_n"),
@@ -114,3 +119,17 @@ def test_force_and_volts_are_inverses_across_the_dead_band():
     assert [motor.force_n(v) for v in volts] == motor.force_n(np.array(volts)).tolist() == forces
     assert [motor.volts(f) for f in forces] == [-5, 0, 0, 0, 3]
     assert motor.volts(np.array(forces)).tolist() == [-5, 0, 0, 0, 3]
+
+
+def test_force_per_volt_and_drag_describe_the_same_motor(tmp_path):
+    bench = load_profile("bench")
+    old = BENCH[BENCH.index("resistance_ohm") : BENCH.index("delay_s")]
+    new = f"force_per_volt_n = {bench.motor.force_n_v}\ndrag_n_s_m = {bench.motor.back_emf_n_s_m}\n"
+    (tmp_path / "a.toml").write_text(BENCH.replace(old, new))
+    assert actuator_of(load_profile(tmp_path / "a.toml")) == actuator_of(bench)
+
+
+def test_a_saved_profile_has_no_key_of_another_motor(tmp_path):
+    save_profile(load_profile("stepper"), tmp_path / "a.toml")
+    assert load_profile(tmp_path / "a.toml") == load_profile("stepper")
+    assert "supply_v" not in (tmp_path / "a.toml").read_text()

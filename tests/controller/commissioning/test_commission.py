@@ -19,10 +19,11 @@ from hil.homing import homing_speed_m_s
 from hil.homing_checks import objection
 from hil.packets import Opcode
 from hil.simulated.boards import port_for
+from plant_sim.actuator import top_speed_m_s
 from plant_sim.profile_file import save_profile
 from plant_sim.runtime.stop_socket import request_stops
 from referee.rigs import BENCH as BENCH_RIG
-from referee.rigs import flawed
+from referee.rigs import GEARMOTOR, STEPPER, flawed
 from testbed.commissioned import four_numbers, hanging_port, unknown_rig
 from testbed.harness import changed, finish, start
 from testbed.refereed import profile_for
@@ -106,6 +107,50 @@ def test_the_strongest_motor_stays_in_the_envelope_and_meets_the_ends_slowly(tmp
 def test_the_force_limit_leaves_room_for_the_error_of_the_motors_strength(error, force_n):
     fitted = changed(BENCH, uncertainty={"mass": error})
     assert fitting._weighed(fitted, BENCH).limits.force_n == force_n
+
+
+def test_the_force_limit_holds_by_the_drafts_motor_too():
+    draft = changed(BENCH, motor={"resistance_ohm": BENCH.motor.resistance_ohm / 2})
+    assert fitting._weighed(BENCH, draft).limits.force_n == 5.0
+
+
+def probed(rig, draft, folder):
+    with ExitStack() as stack:
+        station = Station(hanging_port(rig)[0], True, stack)
+        station.open(draft)
+        stages = HangingStages(station, draft, folder)
+        homed = stages.home(*stages.ramp())
+        probe = stages.probe(homed, 0)
+    return probe, fitting.first_guess(probe, *homed, draft), homed.zero
+
+
+def test_the_poles_pull_shows_a_rotor_that_was_not_weighed(tmp_path):
+    rig = replace(BENCH_RIG, resistance_ohm=BENCH_RIG.resistance_ohm / 2.5, cart_kg=0.6)
+    draft = draft_of(BENCH, *four_numbers(replace(rig, cart_kg=0.25)))
+    probe, guess, zero = probed(rig, draft, tmp_path)
+    before_n, after_n = (
+        profile.limits.force_n * rig.force_n_v / profile.motor.force_n_v
+        for profile in (guess, fitting.fit_rig([probe], guess, zero, draft).profile)
+    )
+    assert after_n <= 10 < before_n
+
+
+def test_a_strong_motor_is_ramped_once_the_probe_shows_it(tmp_path):
+    draft = draft_of(BENCH, *four_numbers(GEARMOTOR))
+    assert fitting.as_ramped(probed(GEARMOTOR, draft, tmp_path)[1], draft).ramped
+    assert fitting.as_ramped(BENCH, BENCH) is None
+
+
+@pytest.mark.parametrize("rig", [STEPPER, GEARMOTOR], ids=lambda rig: rig.name)
+def test_a_ramped_rig_is_measured_from_a_draft_that_is_off(rig, tmp_path):
+    truth = profile_for(rig)
+    scale = {"cart_m_per_count": 0.9 * rig.cart_m_per_count, "pole_sign": -1}
+    base = changed(truth, sensors=scale, pole={"centre_of_mass_m": 0.25})
+    found = probed(rig, draft_of(base, *four_numbers(rig)), tmp_path)[1]
+    assert found.ramped and found.sensors.pole_sign == 1
+    assert found.sensors.cart_m_per_count == pytest.approx(rig.cart_m_per_count, rel=0.03)
+    assert found.fall_rate_hz == pytest.approx(truth.fall_rate_hz, rel=0.01)
+    assert top_speed_m_s(found) == pytest.approx(top_speed_m_s(truth), rel=0.03)
 
 
 def test_a_short_pole_on_a_slack_belt_is_not_taken_for_a_wrong_scale():

@@ -23,6 +23,11 @@ def draft_of(
             raise UprightError(
                 f"{option} {value} is no rig's; give {unit}, from {least:,} to {most:,}"
             )
+    flashed = base.sensors.pole_counts_per_turn
+    if base.sensors.pole_sensor != "encoder" and pole_counts != flashed:
+        raise UprightError(
+            f"the firmware gives the draft's {flashed} counts to a turn; give that as --pole-counts"
+        )
     travel_m = round(min(TRAVEL_SHARE * track_m / 2, MOST_TRAVEL_M), 4)
     cart = Cart(cart_kg, track_m / 2)
     if base.motor.stepper:  # Its motion shows no friction, so that is taken on trust.

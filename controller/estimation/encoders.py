@@ -98,6 +98,9 @@ def weigh(
     model, dt_s, values = kalman.model, reading.dt_s, reading.values
     # A reversed encoder never jumps, but errs the same way tick after tick.
     corrected_m = innovation[0] - (values[0] - after.state[0])
+    moved_m = values[0] - evidence.last[0]
+    if moved_m * reading.applied_n > 0 and 0 < -corrected_m / moved_m < 1:
+        corrected_m = 0.0  # It follows the force, only less than a profile's strong motor would.
     if tolerance.unfelt_s:
         length_m = model.inertia_kg_m2 / model.moment_kg_m
         # A blow comes all at once. Lost steps come no faster than the count accelerates.

@@ -20,6 +20,7 @@ from hil.homing_checks import objection
 from hil.packets import Opcode
 from hil.simulated.boards import port_for
 from plant_sim.actuator import top_speed_m_s
+from plant_sim.errors import UprightError
 from plant_sim.profile_file import save_profile
 from plant_sim.runtime.stop_socket import request_stops
 from referee.rigs import BENCH as BENCH_RIG
@@ -112,6 +113,12 @@ def test_the_force_limit_leaves_room_for_the_error_of_the_motors_strength(error,
 def test_the_force_limit_holds_by_the_drafts_motor_too():
     draft = changed(BENCH, motor={"resistance_ohm": BENCH.motor.resistance_ohm / 2})
     assert fitting._weighed(BENCH, draft).limits.force_n == 5.0
+
+
+def test_an_absolute_sensor_keeps_the_scale_that_was_flashed():
+    base = changed(BENCH, sensors={"pole_sensor": "as5600", "pole_counts_per_turn": 4096})
+    with pytest.raises(UprightError, match="4096 counts to a turn"):
+        draft_of(base, 0.36, 0.37, 0.076, 2400)
 
 
 def probed(rig, draft, folder):

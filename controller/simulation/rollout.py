@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from controller.estimation import kalman
-from controller.estimation.kalman import Kalman, Reading, force_history, kalman_of
+from controller.estimation.kalman import Belief, Kalman, Reading, force_history, kalman_of
 from controller.policies.law import SIGMA, Law, forget
 from controller.policies.policy import Policy
 from controller.safety.predictive_filter import PredictiveFilter, filter_force, filter_of
@@ -20,6 +20,7 @@ from plant_sim.cartpole import (
     encoders_of,
     model_of,
     remember,
+    wrap,
 )
 from plant_sim.flaws import NO_FLAWS, Flaws, Shaft, advance_flawed
 from plant_sim.noise import gaussian
@@ -124,12 +125,41 @@ stage_cost = inner(costs.stage_cost)
 
 
 @inner
-def sense(loop: Loop, state: State, shaft: Shaft, seed: int, step: int) -> State:
+def _sense(loop: Loop, state: State, shaft: Shaft, seed: int, step: int) -> State:
     state = shaft.x_m, shaft.v_m_s, state[2], state[3]
     if loop.exact:
         return state
     x, theta = read_encoders(loop.encoders, state, seed, step)
     return x, state[1], theta, state[3]
+
+
+@inner
+def first_sight(
+    loop: Loop, state: State, shaft: Shaft, heard: Vector, seed: int
+) -> tuple[Belief, State]:
+    """As the daemon does, the loop acts first on what it has measured with the motor off."""
+    x, v, theta, omega = _sense(loop, state, shaft, seed, 0)
+    seen = x, v, wrap(theta), omega
+    return kalman.begin(heard, seen, loop.latency_s, loop.safety.first_misfit_n), seen
+
+
+@inner
+def next_sight(
+    loop: Loop,
+    state: State,
+    shaft: Shaft,
+    heard: Vector,
+    seed: int,
+    step: int,
+    belief: Belief,
+    applied_n: float,
+    since_s: float,
+) -> tuple[Belief, State]:
+    """The belief after one more sample, and the state that a policy sees."""
+    values = _sense(loop, state, shaft, seed, step)
+    reading = Reading(values, loop.exact, applied_n, loop.latency_s, since_s)
+    belief = kalman.step(loop.kalman, belief, heard, reading)[0]
+    return belief, kalman.look_ahead(loop.kalman, belief, heard)
 
 
 @inner
@@ -164,18 +194,14 @@ def _roll_out(
     shaft = Shaft(state[0], state[1], 0.0)
     forget(memory)
     heard = forces.copy()  # the forces as the estimator knows them
-    # As the daemon does, it acts first on what it has measured of a plant that a hand holds.
-    seen = sense(loop, state, shaft, seed, 0)
-    belief, since_s = kalman.begin(heard, seen, loop.latency_s, loop.safety.first_misfit_n), 0.0
-    cost = peak_travel = peak_angle = 0.0
+    belief, seen = first_sight(loop, state, shaft, heard, seed)
+    since_s = cost = peak_travel = peak_angle = 0.0
     interventions = step = 0
     while True:
         sampled = step == 0 or not missed[step % len(missed)]
         if sampled and step > 0:
-            values = sense(loop, state, shaft, seed, step)
-            reading = Reading(values, loop.exact, forces[0], loop.latency_s, since_s)
-            belief, since_s = kalman.step(loop.kalman, belief, heard, reading)[0], 0.0
-            seen = kalman.look_ahead(loop.kalman, belief, heard)
+            sight = next_sight(loop, state, shaft, heard, seed, step, belief, forces[0], since_s)
+            (belief, seen), since_s = sight, 0.0
         if step < len(trace):
             trace[step, 0], trace[step, 1], trace[step, 2], trace[step, 3] = seen
         travel, angle = abs(state[0]) / loop.travel_m, abs(state[2]) / loop.angle_rad

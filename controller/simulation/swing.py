@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from controller.estimation import kalman
-from controller.estimation.kalman import Reading, force_history
+from controller.estimation.kalman import force_history
 from controller.policies.law import Law, forget
 from controller.policies.policy import Policy
 from controller.safety.cart_filter import MOST_SPIN, catchable, filter_swing
 from controller.safety.machine import SWING_S
 from controller.safety.predictive_filter import filter_force
-from controller.simulation.rollout import NO_TRACE, NONE_MISSED, Loop, move, sense
+from controller.simulation.rollout import NO_TRACE, NONE_MISSED, Loop, first_sight, move, next_sight
 from plant_sim.cartpole import FINE_STEP_S, remember, wrap
 from plant_sim.flaws import Shaft
 from plant_sim.runtime.jit import Matrix, State, Vector, clip, direct, kernel
@@ -87,17 +86,13 @@ def _swing_out(
     forget(memory)
     forget(balance_memory)
     heard = forces.copy()
-    x, v, theta, omega = sense(loop, state, shaft, seed, 0)
-    seen = x, v, wrap(theta), omega
-    belief, since_s = kalman.begin(heard, seen, loop.latency_s), 0.0
+    (belief, seen), since_s = first_sight(loop, state, shaft, heard, seed), 0.0
     peak_travel, height, caught, swung, step = 0.0, -1.0, False, 0, 0
     while True:
         sampled = step == 0 or not missed[step % len(missed)]
         if sampled and step > 0:
-            values = sense(loop, state, shaft, seed, step)
-            reading = Reading(values, loop.exact, forces[0], loop.latency_s, since_s)
-            belief, since_s = kalman.step(loop.kalman, belief, heard, reading)[0], 0.0
-            seen = kalman.look_ahead(loop.kalman, belief, heard)
+            sight = next_sight(loop, state, shaft, heard, seed, step, belief, forces[0], since_s)
+            (belief, seen), since_s = sight, 0.0
         upright = math.cos(state[2])
         peak_travel, height = max(peak_travel, abs(state[0]) / loop.travel_m), max(height, upright)
         if caught:

@@ -17,8 +17,8 @@ WIDEST_LENGTH, WIDEST_MASS = 0.25, 0.5
 TRIAL = 120.0  # in the pole's time constants
 START_SHARE = 0.15  # of the travel: how far off centre a hand lets go
 ADVICE = (
-    "record larger motion: a minute of `upright excite`, or larger still, the pole swinging as "
-    "the cart is driven to and fro, which `upright commission` does"
+    "record a minute with `upright excite` or, for larger motion still, the pole swinging as the "
+    "cart is driven to and fro, which `upright commission` does"
 )
 
 

@@ -18,6 +18,8 @@ SPAN, RIGS = 250, 12
 SAME = 0.03
 # A policy that may be dearer than this multiple of its rival is not served.
 MOST_RATIO = 1.05
+# Nor is one whose range reaches 1 and is wider than this factor: the truth may then be far above.
+WIDEST_SAME = 2.0
 # The share of the rigs that the range leaves out at each end.
 TAIL = 0.1
 # From this share of full force on, what the fit cannot explain may decide by itself whether a
@@ -98,18 +100,10 @@ def judge(
     low, ratio, high = _range(ours, theirs, learned.unexplained)
     low, high = low / math.exp(cost_error), high * math.exp(cost_error)
 
-    word: Word = "unverified"
     fell, rival_fell = ours >= profile.cost.worst, theirs >= profile.cost.worst
-    if (fell & ~rival_fell).any() or fell.mean() > TAIL:
-        word = "falls"
-    elif high < 1 - SAME:
-        word = "better"
-    elif ratio > 1 + SAME:
-        word = "worse"
-    elif high <= MOST_RATIO:
-        word = "same"
+    falls = (fell & ~rival_fell).any() or fell.mean() > TAIL
     return verdict._replace(
-        word=word,
+        word="falls" if falls else word_for(low, ratio, high),
         cost=cost,
         rival_cost=rival_cost,
         held_out_cost=held_out_cost,
@@ -118,6 +112,14 @@ def judge(
         ratio_low=low,
         ratio_high=high,
     )
+
+
+def word_for(low: float, ratio: float, high: float) -> Word:
+    if high < 1 - SAME:
+        return "better"
+    if ratio > 1 + SAME:
+        return "worse"
+    return "same" if high <= min(MOST_RATIO, WIDEST_SAME * low) else "unverified"
 
 
 def _range(ours: Vector, theirs: Vector, unexplained: float) -> list[float]:

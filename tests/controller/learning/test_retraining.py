@@ -7,6 +7,7 @@ import pytest
 from controller import load_policy
 from controller.learning.from_logs import candidates, ensemble, retraining, search, verdict
 from controller.learning.from_logs.observer import Observed
+from controller.learning.from_logs.verdict import word_for
 from controller.learning.starts import CHOOSING_STARTS, JUDGING_STARTS
 from controller.learning.trainers import learner_for
 from controller.learning.training import train
@@ -101,6 +102,14 @@ def test_an_offset_pushes_lost_frames_and_a_wrong_profile_are_survived(tmp_path,
     served = Rigged(BENCH, "emulator", result.policy, truth=truth, explore=0.3, filtered=False)
     assert abs(served.run(1000).rows()["x"][700:].mean()) < 0.003
 
+    def settled_cost(policy):
+        """Once the estimator has found the offset."""
+        rows = Rigged(BENCH, "emulator", policy, truth=truth).run(2000).rows()[700:]
+        shares = rows["x"] / 0.13, rows["theta"] / BENCH.limits.angle_rad, rows["force"] / 7.5
+        return np.mean(np.square(shares), axis=1) @ (1, 5, 0.3)
+
+    assert settled_cost(result.policy) < settled_cost("pid")
+
 
 @pytest.mark.parametrize(
     ("factors", "word", "phrase"),
@@ -113,6 +122,11 @@ def test_an_offset_pushes_lost_frames_and_a_wrong_profile_are_survived(tmp_path,
 def test_the_verdict_says_it_plainly(study, quick, factors, word, phrase):
     found = judged(study, linear(factors))
     assert (found.word, found.servable) == (word, word == "same") and phrase in found.describe()
+
+
+def test_a_wide_range_that_only_just_ends_in_time_is_not_called_the_same():
+    assert word_for(0.12, 0.28, 1.04) == "unverified"
+    assert (word_for(0.8, 0.9, 1.04), word_for(0.12, 0.28, 0.9)) == ("same", "better")
 
 
 def test_a_fall_on_the_held_out_model_alone_is_enough(study, quick):

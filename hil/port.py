@@ -6,6 +6,7 @@ import os
 import select
 import socket
 import termios
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Protocol
@@ -52,6 +53,20 @@ class Port(Protocol):
 
     def read(self, until_us: int) -> bytes:
         """The next bytes to arrive, or none at `until_us`."""
+
+
+class WrappedPort:
+    """A port with another's methods, of which a subclass replaces some.
+
+    They are bound once, since forwarding each call would take a good part of the tick.
+    """
+
+    def __init__(self, port: Port) -> None:
+        self._port, self.name = port, port.name
+        self.open, self.close, self.rival = port.open, port.close, port.rival
+        self.now_us, self.follow = port.now_us, port.follow
+        self.write: Callable[[bytes], None] = port.write
+        self.read: Callable[[int], bytes] = port.read
 
 
 class SerialPort:

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Any
 
 from msgspec.structs import replace
 
 from hil.packets import Opcode, Status
-from hil.port import Port, PortError
+from hil.port import Port, PortError, WrappedPort
 from hil.rig import RETRY_US, Rig
 from plant_sim.errors import UprightError
 from plant_sim.messages import STOPPED, Action, Drive, Lost, Poll, Sample
@@ -20,17 +19,15 @@ _LIVE = Status.DRIVING | Status.SLOWING
 _IDLE, _STOP = Drive.IDLE, Drive.STOP
 
 
-class StoppablePort:
+class StoppablePort(WrappedPort):
     """A port that looks for a stop before each write. The stop ends the job that was using it."""
 
     def __init__(self, port: Port, stops: StopSocket) -> None:
-        self._port, self._stops = port, stops
+        super().__init__(port)
+        self.write, self._stops = self._write, stops
         self.on_stop = self._end_job
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._port, name)
-
-    def write(self, data: bytes) -> None:
+    def _write(self, data: bytes) -> None:
         if not self.attend():
             self._port.write(data)
 

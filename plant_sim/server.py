@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from typing import Protocol
 
@@ -13,7 +13,7 @@ from plant_sim.errors import UprightError
 from plant_sim.messages import Action, Hello, Lost, Poll, Sample, Wake
 from plant_sim.runtime.realtime import now_us
 from plant_sim.runtime.signals import StopSignal
-from plant_sim.runtime.transport import NOW, connect, new_context, new_socket, readable
+from plant_sim.runtime.transport import NOW, Context, connect, new_socket, readable
 
 QUIET_MS = 20
 HELLO_US = 200_000
@@ -60,40 +60,57 @@ class Session:
         return self._virtual_us if self._virtual else self._clock() - self._origin_us
 
 
-def serve(device: Device, address: str, keys: Path | None, stop: StopSignal) -> None:
-    """Serve whichever daemon is at `address`, until stopped or refused."""
-    with closing(device), new_context() as context:
+class Server:
+    """Serves whichever daemon is at `address`."""
+
+    def __init__(self, context: Context, address: str, keys: Path | None) -> None:
         socket = new_socket(context, zmq.DEALER, messages.MAX_BYTES, messages.QUEUE_MESSAGES)
-        connect(socket, address, keys)
+        self._socket = connect(socket, address, keys)
+        self._woken = False
+
+    def wake(self) -> None:
+        """Tell a daemon that has sent a `Wake` itself, and so shares this core, to get ready."""
+        if self._woken:
+            self._send(Wake())
+
+    def serve(self, device: Device, stop: StopSignal) -> None:
+        """Until stopped or refused."""
+        socket, session = self._socket, Session(device)
         socket.rcvtimeo = max(QUIET_MS, round(2000 * device.hello.period_s))
-        session = Session(device)
         heard_us = greeted_us = -HELLO_US
-        while not stop.raised:
-            try:
-                message = messages.decode_from_daemon(socket.recv())
-            except zmq.Again:
-                session.idle()
-                _free_cycles()
-                if now_us() - max(heard_us, greeted_us) > HELLO_US:
-                    with suppress(zmq.Again):
-                        socket.send(messages.encode(device.hello), NOW)
-                        greeted_us = now_us()
-                continue
-            except messages.MALFORMED:
-                _free_cycles()
-                continue
-            if isinstance(message, messages.Refused):
-                raise UprightError(f"the daemon refused this plant: {message.reason}")
-            arrived_us = now_us()
-            if not isinstance(message, Action):
-                if arrived_us - heard_us > HELLO_US and readable(socket):
-                    continue  # A backlog from a stall: only its newest poll is still wanted.
-                heard_us = arrived_us
-            if reply := session.handle(message):
-                with suppress(zmq.Again):
-                    socket.send(messages.encode(reply), NOW)
-                if isinstance(reply, Lost):
+        with closing(device):
+            while not stop.raised:
+                try:
+                    message = messages.decode_from_daemon(socket.recv())
+                except zmq.Again:
+                    session.idle()
                     _free_cycles()
+                    self._woken = False
+                    if now_us() - max(heard_us, greeted_us) > HELLO_US and self._send(device.hello):
+                        greeted_us = now_us()
+                    continue
+                except messages.MALFORMED:
+                    _free_cycles()
+                    continue
+                if isinstance(message, messages.Refused):
+                    raise UprightError(f"the daemon refused this plant: {message.reason}")
+                if not isinstance(message, Action):
+                    arrived_us = now_us()
+                    if arrived_us - heard_us > HELLO_US and readable(socket):
+                        continue  # A backlog from a stall: only its newest poll is still wanted.
+                    heard_us = arrived_us
+                    self._woken |= isinstance(message, Wake)
+                if reply := session.handle(message):
+                    self._send(reply)
+                    if isinstance(reply, Lost):
+                        _free_cycles()
+
+    def _send(self, message: messages.Message) -> bool:
+        try:
+            self._socket.send(messages.encode(message), NOW)
+        except zmq.Again:
+            return False
+        return True
 
 
 def _free_cycles() -> None:

@@ -209,8 +209,11 @@ class Daemon:
         settings, period_s = self._settings, self._profile.period_s
         ticks = round(settings.seconds / period_s) if settings.seconds else float("inf")
         machine = self._controller.machine
-        shares_core = settings.link != "external" and self._link.shares_core
-        beats = pacing.wall_clock(period_s, self._link.rehearse if shares_core else None)
+        rehearsals = [(pacing.LOGIC_NS, self._controller.rehearse)]
+        if settings.link != "external" and self._link.shares_core:
+            rehearsals.append((pacing.LINK_NS, self._link.rehearse))
+            self._link.on_wake = self._controller.rehearse
+        beats = pacing.wall_clock(period_s, rehearsals)
         for beat in pacing.lockstep() if settings.lockstep else beats:
             self._cycle.tick(*beat)
             # A simulated pole that cannot be armed soon falls, which hides the reason.

@@ -1,12 +1,13 @@
 """When ticks happen: on absolute deadlines of the wall clock, or back to back in lockstep."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 # Sleep ends this long before a deadline and the rest is spun, which absorbs the wake-up's delay.
 SPIN_NS = 700_000
-REHEARSAL_NS = 500_000
 SPIN_SHARE = 0.2
+# What a rehearsal may take with cold caches: of the link, and of the decision logic.
+LINK_NS, LOGIC_NS = 380_000, 250_000
 
 Beat = tuple[int, int, int, int]
 """The tick's number, its deadline, its start, and how many ticks were skipped just before it."""
@@ -14,13 +15,13 @@ Beat = tuple[int, int, int, int]
 
 def wall_clock(
     period_s: float,
-    rehearse: Callable[[], None] | None = None,
+    rehearsals: Sequence[tuple[int, Callable[[], None]]] = (),
     clock_ns: Callable[[], int] = time.monotonic_ns,
     sleep: Callable[[float], None] = time.sleep,
 ) -> Iterator[Beat]:
     """A tick that is a whole period late is skipped, never made up for.
 
-    `rehearse` is called at the start of the spin, if there is time for it.
+    Each rehearsal is called during the spin, if the nanoseconds that it needs are left.
     """
     period_ns = round(period_s * 1e9)
     spin_ns = min(SPIN_NS, round(SPIN_SHARE * period_ns))
@@ -29,8 +30,9 @@ def wall_clock(
         nap_ns = deadline_ns - spin_ns - clock_ns()
         if nap_ns > 0:
             sleep(nap_ns / 1e9)
-        if rehearse and deadline_ns - clock_ns() > REHEARSAL_NS:
-            rehearse()
+        for needs_ns, rehearse in rehearsals:
+            if deadline_ns - clock_ns() > needs_ns:
+                rehearse()
         while (now_ns := clock_ns()) < deadline_ns:
             pass
         skipped = (now_ns - deadline_ns) // period_ns

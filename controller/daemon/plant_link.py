@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 
 import zmq
 
@@ -24,6 +25,7 @@ class SocketLink:
         self.trouble = ""
         self.refused = 0
         self.peer = b""
+        self.on_wake: Callable[[], None] = lambda: None  # when a bridge's sample is nearly in
         self._socket, self._profile, self._run, self._lockstep = socket, profile, run, lockstep
         self._wait_ms = (
             LOCKSTEP_WAIT_MS if lockstep else max(1, int(PATIENCE * profile.period_s * 1e3))
@@ -103,6 +105,8 @@ class SocketLink:
             self._greet(peer, message)
         elif isinstance(message, messages.Wake):
             self.refused += peer != self.peer
+            if peer == self.peer and not flags:
+                self.on_wake()
         elif peer == self.peer and (isinstance(message, Lost) or self._sound(message)):
             self._heard_s = time.monotonic()
             return message

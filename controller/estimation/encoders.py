@@ -39,9 +39,7 @@ class Tolerance(NamedTuple):
     unfelt_s: float  # the drift that a stepper's unfelt speed counts as; 0 on any other motor
 
 
-class Slide(NamedTuple):
-    x_m: float
-    v_m_s: float
+Slide = tuple[float, float]  # a distance and a speed
 
 
 class Evidence(NamedTuple):
@@ -74,14 +72,15 @@ def tolerance_of(profile: CartPole) -> Tolerance:
 
 
 def no_evidence(state: State) -> Evidence:
-    return Evidence(state, 0.0, Slide(0.0, 0.0), Slide(0.0, 0.0), 0, 0.0, state[2], state[3], 0.0)
+    return Evidence(state, 0.0, (0.0, 0.0), (0.0, 0.0), 0, 0.0, state[2], state[3], 0.0)
 
 
 @inner
 def _slide(model: Model, slide: Slide, force_n: float, friction_n: float, dt_s: float) -> Slide:
-    momentum = model.mass_kg * slide.v_m_s + (force_n - clip(force_n, friction_n)) * dt_s
+    x_m, v_m_s = slide
+    momentum = model.mass_kg * v_m_s + (force_n - clip(force_n, friction_n)) * dt_s
     v_m_s = momentum / (model.mass_kg + model.viscous_n_s_m * dt_s)
-    return Slide(slide.x_m + v_m_s * dt_s, v_m_s)
+    return x_m + v_m_s * dt_s, v_m_s
 
 
 @inner
@@ -109,7 +108,7 @@ def weigh(
         corrected_m = tolerance.unfelt_s * unfelt_m_s
     drift_m = evidence.drift_m * math.exp(-dt_s * kalman.fall_rate_hz) + corrected_m
 
-    expected = least = Slide(0.0, 0.0)
+    expected = least = 0.0, 0.0
     turns, turn_rad, change_rad = 0, evidence.turn_rad, values[2] - evidence.last[2]
     if values[0] == evidence.last[0]:
         force_n = reading.applied_n + model.constant_force_n
@@ -118,7 +117,7 @@ def weigh(
         turns = evidence.turns if math.cos(values[2]) > 0.9 else 0
     if abs(change_rad) > tolerance.noise_rad:
         turns, turn_rad = turns + (change_rad * turn_rad < 0), change_rad
-    owed_m = expected.x_m if turns >= BALANCED_TURNS else least.x_m
+    owed_m = (expected if turns >= BALANCED_TURNS else least)[0]
 
     ghost_rad, ghost_rad_s, age_s = after.state[2], after.state[3], 0.0
     if values[2] == evidence.last[2] and evidence.ghost_age_s < tolerance.ghost_life_s:

@@ -22,6 +22,9 @@ from plant_sim.runtime.jit import State, Vector, direct, kernel
 # Velocities are differenced over at least this long, so that one count is not a spike.
 DIFFERENCE_S = 0.015
 
+# The belief and the evidence are plain tuples here: numba is slow to hand back a named one.
+Tracked = tuple[Any, Any, State, tuple[float, float], bool]
+
 
 class Estimator:
     def __init__(self, profile: CartPole) -> None:
@@ -61,17 +64,26 @@ class Estimator:
 
     def track(self, sample: Sample, dt_s: float) -> State:
         """The state at the moment when the answer to `sample` will start to act."""
+        tracked = self._step(sample, dt_s, self._forces)
+        belief, self._evidence, state, self.innovation, self.broken = tracked
+        self.belief = tuple.__new__(Belief, belief)
+        if len(values := sample.values) == 2:
+            # Should the motor stop now, differencing goes on from here.
+            self._anchor, self._speeds = (sample.t, values[0], values[1]), state[1::2]
+        return state
+
+    def rehearse(self, sample: Sample) -> None:
+        """Do the work of `track`, and keep nothing."""
+        self._step(sample, self._period_s, self._forces.copy())
+
+    def _step(self, sample: Sample, dt_s: float, forces: Vector) -> Tracked:
         values = sample.values
         exact = len(values) == 4
         read: Any = values if exact else (values[0], 0.0, values[1], 0.0)
         reading = Reading(read, exact, sample.applied, self._latency_of(sample), min(dt_s, 1.0))
-        self.belief, self._evidence, state, self.innovation, self.broken = self._track(
-            self._kalman, self._tolerance, self.belief, self._evidence, self._forces, reading
+        return self._track(
+            self._kalman, self._tolerance, self.belief, self._evidence, forces, reading
         )
-        if not exact:
-            # Should the motor stop now, differencing goes on from here.
-            self._anchor, self._speeds = (sample.t, values[0], values[1]), state[1::2]
-        return state
 
     def _latency_of(self, sample: Sample) -> float:
         """To the microsecond, as the log holds it, so that replay sees the same."""
@@ -91,8 +103,8 @@ def _track(
     evidence: Evidence,
     forces: Vector,
     reading: Reading,
-) -> tuple[Belief, Evidence, State, tuple[float, float], bool]:
+) -> Tracked:
     belief, innovation = step(kalman, before, forces, reading)
     evidence, broken = weigh(kalman, tolerance, evidence, before, belief, reading, innovation)
     seen = look_ahead(kalman, belief, forces)
-    return belief, evidence, seen, innovation, broken and not reading.exact
+    return belief[:], evidence[:], seen, innovation, broken and not reading.exact

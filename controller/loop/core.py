@@ -167,6 +167,15 @@ class Controller:
         self._announce()
         return record
 
+    def rehearse(self) -> None:
+        """Run the last tick's kernels again and keep nothing, so that the next finds them warm."""
+        if not (self.wants_action and (sample := self.sample)):
+            return
+        plausible(sample)
+        self.supervisor.rehearse(sample, self.state)
+        if (policy := self.policy) and not self.demoted:
+            policy.call(policy.weights, policy.memory.copy(), self.seen, self._applied)
+
     def command(self, name: str, detail: str = "", policy: Policy | None = None) -> str:
         """Apply one of COMMANDS between two ticks. Returns the reason if it is refused."""
         refusal = self._obey(name, detail, policy)

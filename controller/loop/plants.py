@@ -53,6 +53,9 @@ class Supervisor(Protocol):
     def track(self, sample: Sample, dt_s: float) -> tuple[State, Fault]:
         """The state while driven, and what is wrong with the sensors or ends the episode."""
 
+    def rehearse(self, sample: Sample, state: State) -> None:
+        """Do the work of an armed tick, and keep nothing."""
+
     def breach(self, state: State) -> Fault:
         """The limit that an armed plant has passed."""
 
@@ -114,6 +117,11 @@ class Balancing:
         if estimator.broken or abs(estimator.belief.zero_rad) > self._most_zero_rad:
             return state, Fault.ENCODER
         return state, Fault.NONE
+
+    def rehearse(self, sample: Sample, state: State) -> None:
+        self._estimator.rehearse(sample)
+        self.breach(state)
+        self.filter(state, 0.0)
 
     def breach(self, state: State) -> Fault:
         return self._envelope.breach(state)
@@ -197,6 +205,9 @@ class Docking:
         self._steps += 1
         over = state[0] <= 0 or self._steps >= self._max_steps
         return state, Fault.FINISHED if over else Fault.NONE
+
+    def rehearse(self, sample: Sample, state: State) -> None:
+        pass
 
     def breach(self, state: State) -> Fault:
         return Fault.NONE

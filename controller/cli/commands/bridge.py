@@ -43,11 +43,13 @@ def command(
     stop = StopSignal()
     with stop.starting():  # Importing may compile kernels.
         from hil.bridge import Bridge
+        from hil.rehearsal import RehearsingPort
         from hil.simulated.boards import BOARDS, port_for, simulated_rig
         from hil.simulated.virtual_port import VirtualPort
         from hil.stopping import StopLatch, stoppable
         from plant_sim.profile_file import cart_pole, load_profile
-        from plant_sim.server import Device, serve
+        from plant_sim.runtime.transport import new_context
+        from plant_sim.server import Device, Server
 
     profile = cart_pole(load_profile(plant), "a serial link")
     if lockstep != (port in BOARDS):
@@ -57,6 +59,10 @@ def command(
     device: Device
     with ExitStack() as stack:
         with stop.starting():
+            if not lockstep:
+                keep_plant_time(cpu)
+            context = stack.enter_context(new_context())
+            server = Server(context, address_of("control", connect, runtime_dir), keys)
             if lockstep:
                 cable = simulated_rig(port, profile, seed, fault or (), hanging, homed=True)
                 device = bridge = Bridge(profile, VirtualPort(cable), simulated=True, lockstep=True)
@@ -67,9 +73,8 @@ def command(
                     time.sleep(0.005)
                 if simulated and not str(Path(port).resolve()).startswith("/dev/pts/"):
                     raise UprightError(f"{port} is no emulator; a real rig is never armed unasked")
-                keep_plant_time(cpu)
                 held = stack.enter_context(stoppable(serial, "bridge"))
-                bridge = Bridge(profile, held, simulated)
+                bridge = Bridge(profile, RehearsingPort(held, profile, server.wake), simulated)
                 device = StopLatch(bridge, held)
             bridge.connect()
-        serve(device, address_of("control", connect, runtime_dir), keys, stop)
+        server.serve(device, stop)

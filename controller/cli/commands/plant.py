@@ -28,10 +28,12 @@ def command(
     stop = StopSignal()
     with stop.starting():
         from plant_sim.profile_file import load_profile
-        from plant_sim.server import serve
+        from plant_sim.runtime.transport import new_context
+        from plant_sim.server import Server
         from plant_sim.simulator import Simulator
 
         simulator = Simulator(load_profile(plant), seed, lockstep, hanging)
     if not lockstep:
         keep_plant_time(cpu)
-    serve(simulator, address_of("control", connect, runtime_dir), keys, stop)
+    with new_context() as context:
+        Server(context, address_of("control", connect, runtime_dir), keys).serve(simulator, stop)

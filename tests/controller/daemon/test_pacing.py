@@ -24,7 +24,7 @@ class Clock:
 
 def beats(work_ns):
     clock, found = Clock(), []
-    for beat, work in zip(wall_clock(0.02, None, clock.read, clock.sleep), work_ns, strict=False):
+    for beat, work in zip(wall_clock(0.02, (), clock.read, clock.sleep), work_ns, strict=False):
         found.append(beat)
         clock.now_ns += work
     return np.array(found).T, clock

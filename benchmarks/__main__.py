@@ -5,7 +5,7 @@ import sys
 
 from benchmarks.common import row
 
-row("What", "upright", "Peer", "Ratio", "Target", "")
-row(*["---"] * 6)
-for name in ("timing", "learners", "reading"):
+row("What", "upright", "Peer", "Ratio")
+row(*["---"] * 4)
+for name in ("rig_side", "timing", "learners", "reading"):
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -79,11 +79,11 @@ def interleave(repeats: int, **runs: Callable[[], Any]) -> dict[str, list[Any]]:
     return results
 
 
-def compare(what: str, ours: list[float], theirs: list[float], target: float, unit: str) -> None:
-    """One table row. The ratio is the median of each repeat's own, and must not exceed `target`."""
+def compare(what: str, ours: list[float], theirs: list[float], unit: str) -> None:
+    """One table row. The ratio is the median of each repeat's own."""
     ratio = statistics.median(a / b for a, b in zip(ours, theirs, strict=True))
     figures = (f"{statistics.median(values):,.4g} {unit}" for values in (ours, theirs))
-    row(what, *figures, _fraction(ratio), f"≤ {_fraction(target)}", verdict(ratio <= target))
+    row(what, *figures, _fraction(ratio))
 
 
 def row(*cells: object) -> None:

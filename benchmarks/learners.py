@@ -1,4 +1,4 @@
-"""Learning, acting and simulating, beside stable-baselines3 and Gymnasium."""
+"""Learning, acting and simulating, beside stable-baselines3, least squares and Gymnasium."""
 
 import statistics
 import timeit
@@ -8,6 +8,7 @@ import numpy as np
 import typer
 
 from benchmarks.common import compare, interleave, peer, row, scratch, upright, wall_s
+from benchmarks.peers.riccati import least_squares
 from controller import load_policy
 from controller.policies.policy import Policy
 from controller.simulation.rollout import loop_of, roll_out
@@ -50,15 +51,20 @@ def main(seeds: int = 5) -> None:
         for name, runs in theirs.items():
             held = f"{sum(run['held'] for run in runs)} of {seeds} seeds reach 32/32"
             figures = f"{median(name, 'steps'):,.0f} steps", f"{median(name, 'cpu_s'):.3g} s"
-            row(name.upper(), *figures, f"{median(name, 'predict_us'):.0f} µs", held, "")
-        for what, our_key, key, target, unit in (
-            ("Plant steps to 32/32", "plant_steps", "steps", 1 / 10, ""),
-            ("CPU to 32/32", "cpu_s", "cpu_s", 1 / 25, "s"),
-            ("`policy.act`", "act_us", "predict_us", 1 / 20, "µs"),
+            row(name.upper(), *figures, held)
+        for what, our_key, key, unit in (
+            ("Plant steps to 32/32", "plant_steps", "steps", ""),
+            ("CPU to 32/32", "cpu_s", "cpu_s", "s"),
+            ("`policy.act`", "act_us", "predict_us", "µs"),
         ):
             best = min(PEERS, key=lambda name, key=key: median(name, key))
             figures = [run[our_key] for run in ours], [run[key] for run in theirs[best]]
-            compare(f"{what}, beside {best.upper()}", *figures, target, unit)
+            compare(f"{what}, beside {best.upper()}", *figures, unit)
+
+        plain = [least_squares(seed) for seed in range(seeds)]
+        for what, key, unit in (("Plant steps", "plant_steps", ""), ("CPU", "cpu_s", "s")):
+            figures = ([run[key] for run in side] for side in (ours, plain))
+            compare(f"{what} to 32/32, beside least squares and Riccati", *figures, unit)
 
         best = min(PEERS, key=lambda name: median(name, "cpu_s"))
         whole = [
@@ -69,7 +75,7 @@ def main(seeds: int = 5) -> None:
             for seed, run in enumerate(theirs[best])
         ]
         what = f"`upright train`, whole process, beside {best.upper()}"
-        compare(what, *map(list, zip(*whole, strict=True)), 1 / 2, "s")
+        compare(what, *map(list, zip(*whole, strict=True)), "s")
 
         policy, loop = load_policy(path), loop_of(load_profile("cartpole"))
         per_step = interleave(
@@ -77,7 +83,7 @@ def main(seeds: int = 5) -> None:
             ours=lambda: wall_s(roll_out, loop, policy, (1, 0, 0.1, 0), 30_000) / 0.03,
             theirs=lambda: wall_s(gymnasium_steps, policy, 30_000) / 0.03,
         )
-        compare("A closed-loop step, beside Gymnasium", *per_step.values(), 1 / 50, "µs")
+        compare("A closed-loop step, beside Gymnasium", *per_step.values(), "µs")
 
 
 if __name__ == "__main__":

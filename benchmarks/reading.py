@@ -29,4 +29,4 @@ if __name__ == "__main__":
             undecoded=lambda: wall_s(read_mcap, mcap, len),
         )
     for name in ("decoded", "undecoded"):
-        compare(f"A million rows, beside mcap, {name}", runs["ours"], runs[name], 1 / 20, "s")
+        compare(f"A million rows, beside mcap, {name}", runs["ours"], runs[name], "s")

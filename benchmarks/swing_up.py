@@ -12,6 +12,7 @@ import typer
 
 from benchmarks.common import peer, row, scratch
 from controller import evaluate, identify
+from controller.identification.excitation import excitation
 from controller.learning.swing_up.training import train
 from controller.safety.states import Fault, Mode
 from controller.simulation.swing_policies import energy
@@ -107,6 +108,19 @@ def _compare(name, results, cpu):
     row(name, *map(cell, results), f"{ratio:.2f}", f"{travel:.1%}", cpu)
 
 
+def identified(truth, seed, log):
+    """From a minute of `pid`; if that is refused, from the one of `excite` that it asks for."""
+    owners = profile_for(truth, error_seed=seed)
+    make_log(truth, owners, path=log, explore=owners.exploration, seed=seed)
+    try:
+        return identify(log).profile
+    except UprightError:
+        row(seed, "needs `excite`")
+    log = log.with_suffix(".excited")
+    make_log(truth, owners, excitation(owners), path=log, explore=owners.exploration, seed=seed)
+    return identify(log).profile
+
+
 @app.command()
 def flawed(seeds: str = "0:20", report: bool = False, starts: int = 10) -> None:
     """Three attempts on flawed rigs, each identified from a minute of balancing."""
@@ -115,10 +129,8 @@ def flawed(seeds: str = "0:20", report: bool = False, starts: int = 10) -> None:
     with scratch() as folder:
         for seed in seeds_of(seeds, report):
             truth, log = draw(seed), folder / f"{seed}.log"
-            owners = profile_for(truth, error_seed=seed)
-            make_log(truth, owners, path=log, explore=owners.exploration, seed=seed)
             try:
-                profile = identify(log).profile
+                profile = identified(truth, seed, log)
                 options = {"no_hand": True, "swing_up": train(profile, 0).policy}
             except UprightError as error:
                 row(seed, error)

@@ -18,15 +18,14 @@ import numpy as np
 
 from benchmarks.common import row, scratch, verdict
 from benchmarks.learning import DETUNING
+from benchmarks.peers.riccati import riccati_gains
 from controller.learning.from_logs import candidates, retraining
 from controller.learning.from_logs.verdict import Verdict
 from controller.learning.trainers import learner_for
 from controller.logs.reader import Log
 from controller.policies.builtin import pid
-from controller.policies.design import riccati
 from controller.policies.laws import mixture
 from controller.policies.policy import Policy
-from plant_sim.cost import prices_of
 from plant_sim.errors import UprightError
 from referee.rigs import REPORT_SEEDS, TUNING_SEEDS, draw
 from testbed.refereed import make_log, profile_for, true_cost
@@ -45,19 +44,10 @@ class Result(NamedTuple):
     peer_ratios: tuple[float, ...] = ()
 
 
-def riccati_gains(experience):
-    """Least squares on the transitions that the learner gets, and a Riccati equation."""
-    data, prices = experience.observed.transitions, prices_of(experience.profile)
-    causes = np.column_stack([data.states, data.actions, np.ones(len(data.actions))])
-    weights = np.linalg.lstsq(causes, data.next_states)[0].T
-    a, b = weights[:, :4], weights[:, 4]
-    p = riccati(a, b[:, None], np.diag(prices.state), np.array([[prices.force]]))
-    return -(b @ p @ a) / (prices.force + b @ p @ b)
-
-
 def peers(study, searched):
     """The Riccati gains as they are; and as the only candidate, in place of TD and the mixture."""
-    profile, gains = study.experience.profile, riccati_gains(study.experience)
+    profile, data = study.experience.profile, study.experience.observed.transitions
+    gains = riccati_gains(profile, data.states, data.actions, data.next_states)
     expert = mixture.pack(np.ones(4), np.zeros((1, 4)), gains[None], np.ones(1), np.zeros((1, 16)))
     push_n = candidates.CANCELLED * study.experience.linear_model.friction_n
     plain = Policy.build("lqr", "linear", profile, gains)

@@ -1,5 +1,6 @@
 """The entry point. Each module in `commands` is one command, and each package there a group."""
 
+import gc
 import logging
 import os
 import pkgutil
@@ -178,4 +179,5 @@ def main() -> None:
         # Python flushes once more as it exits, and would report the same failure at length.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = code or _complain(f"cannot print the result: {error.strerror}")
+    gc.freeze()  # Collecting all of numba's objects at exit would take a quarter of a second.
     sys.exit(code)

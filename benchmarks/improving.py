@@ -6,7 +6,8 @@
 The first is on virtual time, through the daemon's own logic. Each rig is improved once from a
 detuned PID and once from the built-in one. The three policies then run from the same seeds, and are
 compared by true cost. Seeds count from the first of TUNING_SEEDS, or with --report of REPORT_SEEDS.
-The second runs the daemon with and without a learner, and wants a quiet machine.
+The second runs the daemon without a learner and then with one, in under four minutes if the kernels
+are compiled. It wants a quiet machine.
 """
 
 import argparse
@@ -20,30 +21,44 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.common import interleave, row, scratch, upright, verdict
+from benchmarks.common import row, scratch, upright, verdict
 from benchmarks.learning import DETUNING
-from controller.commissioning.improve_progress import CURVE
+from controller.commissioning.improve import EXPLORE_S
+from controller.commissioning.improve_progress import CURVE, Progress
 from controller.policies.builtin import pid
 from controller.policies.policy import Policy
 from referee.rigs import REPORT_SEEDS, TUNING_SEEDS, draw
+from testbed.harness import Rigged
 from testbed.improving import improve
-from testbed.refereed import profile_for, refereed, true_cost
+from testbed.refereed import profile_for, refereed, true_score
 
 IMPROVED_S = 600
-JUDGED_S, JUDGED_RUNS = 120, 2
-REPEATS = 3
+# One run's cost is a matter of luck: it depends on where and for how long friction holds the rig.
+JUDGED_S, JUDGED_RUNS = 120, 8
+# Long enough for the learner to explore for 40 s, think, and begin a trial.
+REAL_TIME_S = 100
 
 
 class Result(NamedTuple):
     ratio: float  # of the final policy's true cost to the built-in PID's
-    meanwhile: float  # likewise, of the ten minutes themselves
+    error: float  # its standard error, as a share of it
+    meanwhile: float  # as the ratio, of the ten minutes themselves
     promotions: int
+    falls: int  # or faults, while learning and in the final policy's runs
+
+
+class Judged(NamedTuple):
+    cost: float
+    error: float  # its standard error, as a share of it
     falls: int
 
 
 def judged(rig, policy):
     runs = range(1, 1 + JUDGED_RUNS)
-    return np.mean([true_cost(rig, policy=policy, seconds=JUDGED_S, seed=seed) for seed in runs])
+    scores = [true_score(rig, policy=policy, seconds=JUDGED_S, seed=seed) for seed in runs]
+    costs = np.array([score.cost for score in scores])
+    error = costs.std(ddof=1) / math.sqrt(JUDGED_RUNS) / costs.mean()
+    return Judged(costs.mean(), error, sum(score.falls + score.stops for score in scores))
 
 
 def trials_in(folder):
@@ -56,30 +71,35 @@ def improved(seed):
     rig = draw(seed)
     tuned = pid(profile_for(rig))
     detuned = Policy.build("pid", "pid", profile_for(rig), tuned.weights * DETUNING)
-    tuned_cost = judged(rig, tuned)
+    base = judged(rig, tuned)
     for name, first in (("detuned", detuned), ("pid", tuned)):
         with tempfile.TemporaryDirectory() as folder:
             rigged = improve(refereed(rig, policy=first, seed=seed), Path(folder), IMPROVED_S, seed)
             trials = trials_in(folder)
         last, score = rigged.controller.policy, rigged.world.score
-        ratio = 1.0 if last is tuned else judged(rig, last) / tuned_cost
+        final = base if last is tuned else judged(rig, last)
+        ratio, error = final.cost / base.cost, math.hypot(final.error, base.error)
+        falls = score.falls + score.stops + final.falls
         promotions = rigged.cycle.experiments.promotions
         story = ", ".join(
             f"{each['source']} {each['outcome']} {float(each['ratio'] or math.nan):.2f}"
             for each in trials
         )
         print(
-            f"  rig {seed}, pid at {tuned_cost:.5f}, from {name}: {ratio:.2f} ({story})", flush=True
+            f"  rig {seed}, pid at {base.cost:.5f}, from {name}: {ratio:.2f} ({story})", flush=True
         )
-        yield Result(ratio, score.cost / tuned_cost, promotions, score.falls + score.stops)
+        yield Result(ratio, error, score.cost / base.cost, promotions, falls)
 
 
 def summarise(name, results, most):
-    ratios, meanwhile, promotions, falls = np.array(results).T
+    ratios, errors, meanwhile, promotions, falls = np.array(results).T
     row(
         name,
         f"median {np.median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f})",
         f"{(ratios > most).sum()} of {len(ratios)} over {most}",
+        f"median standard error {np.median(errors[promotions > 0]):.0%}"
+        if promotions.any()
+        else "",
         f"{promotions.sum():.0f} promotions, {(promotions == 0).sum()} rigs with none",
         f"{falls.sum():.0f} falls or faults",
         f"median {np.median(meanwhile):.1f} while learning",
@@ -99,30 +119,21 @@ def on_the_referee(seeds):
 
 def in_real_time(seconds):
     with scratch() as folder:
-
-        def run(learner):
-            own = Path(tempfile.mkdtemp(dir=folder))
-            words = ["--plant", "bench", "--link", "emulator", "--seconds", seconds, "--log", own]
-            totals = upright("run", *words, *["--improve", own] * learner)
-            return totals | {"trials": len(trials_in(own))}
-
-        results = interleave(REPEATS, alone=lambda: run(False), learning=lambda: run(True))
-    missed = {name: sum(each["missed"] for each in runs) for name, runs in results.items()}
-    for name, runs in results.items():
+        # The learner's kernels are compiled first, so that it gets as far as a trial.
+        improve(Rigged("bench"), Path(tempfile.mkdtemp(dir=folder)), EXPLORE_S + 1)
+        words = ["run", "--plant", "bench", "--link", "emulator", "--seconds", seconds, "--log"]
+        alone = upright(*words, folder / "alone.log")
+        learning = upright(*words, folder / "learning.log", "--improve", folder / "learner")
+        trials = Progress(folder / "learner").trials
+    for name, totals in (("alone", alone), (f"learning, {trials} trials begun", learning)):
         row(
             name,
-            f"{missed[name]} of {sum(each['steps'] for each in runs):,} ticks missed",
-            *(
-                f"step time {key} {np.median([each['step_us'][key] for each in runs]):.0f} µs"
-                for key in ("p50", "p99", "max")
-            ),
-            f"{sum(each['trials'] for each in runs)} trials",
+            f"{totals['missed']} of {totals['steps']:,} ticks missed",
+            f"{totals['trips']} faults",
+            *(f"step time {key} {totals['step_us'][key]:.0f} µs" for key in ("p50", "p99", "max")),
         )
-    learned = all(each["trials"] for each in results["learning"])
-    row(
-        "the learner works, and misses no more",
-        verdict(learned and missed["learning"] <= missed["alone"]),
-    )
+    harmless = all(learning[key] <= alone[key] for key in ("missed", "trips"))
+    row("the learner works, and misses no more", verdict(trials > 0 and harmless))
 
 
 def main():
@@ -130,7 +141,7 @@ def main():
     parser.add_argument("--seeds", default="0:20", metavar="FROM:TO")
     parser.add_argument("--report", action="store_true")
     parser.add_argument("--real-time", action="store_true")
-    parser.add_argument("--seconds", type=float, default=150)
+    parser.add_argument("--seconds", type=float, default=REAL_TIME_S)
     options = parser.parse_args()
     if options.real_time:
         in_real_time(options.seconds)

@@ -129,8 +129,10 @@ class Controller:
             record.mean = record.requested = self.supervisor.backup(self.state)
             return
         record.mean = record.requested = clamp(mean, self._limit)
-        if explore := spells.noise_n if record.tick <= spells.explored_until else self.explore:
-            spread = clamp(float(policy.memory[SIGMA]), 10.0) if policy else 1.0
+        in_spell = record.tick <= spells.explored_until
+        if explore := spells.noise_n if in_spell else self.explore:
+            flat = in_spell and spells.flat
+            spread = clamp(float(policy.memory[SIGMA]), 10.0) if policy and not flat else 1.0
             record.sigma = explore * spread
             noise = record.sigma * self._gaussian(self._seed, record.tick)
             record.requested = clamp(record.mean + noise, self._limit)

@@ -171,9 +171,9 @@ class Experiments:
     def _start(self, steps: int) -> None:
         self.running, self._last_tick = True, self._controller.record.tick + steps
 
-    def _explore(self, noise_n: float, last_tick: int) -> None:
+    def _explore(self, noise_n: float, last_tick: int, unit: str = "N") -> None:
         noise_n = max(noise_n, self._controller.explore)
-        self._controller.command("explore", f"{noise_n!r} N until tick {last_tick}")
+        self._controller.command("explore", f"{noise_n!r} {unit} until tick {last_tick}")
 
     def _begin(self, candidate: Policy, risk: float) -> Trial:
         profile = cart_pole(self._controller.profile, "a trial")
@@ -200,6 +200,6 @@ class Experiments:
         if trial.outcome != "running":
             self.end("")
         elif record.mode == Mode.ARMED and not trial.step:
-            self._explore(controller.profile.exploration, record.tick + trial.stir_steps)
+            self._explore(trial.stir_n, record.tick + trial.stir_steps, "N flat")
             if trial.trying:
                 controller.command("spell", f"until tick {record.tick + trial.spell_steps}")

@@ -10,21 +10,21 @@ from scipy.special import stdtrit
 from plant_sim.profile import CartPole
 
 # In the pole's time constants: a spell, and the start of it that is left to the swap's transient.
-SPELL, SETTLING = 36, 8
-# Each spell begins with so much exploration. A rig that friction holds still would show nothing of
-# a policy but the force that it wastes, and the weakest policy would win.
-STIR = 1.5
+SPELL, SETTLING = 36, 12
+# Each spell begins with noise for so long, at this share of the force limit. A rig that friction
+# holds still would show nothing of a policy, and the weakest would win. Less leaves it to chance
+# whether the cart and the pivot break loose, and noise throughout would hide the hunting.
+STIR, STIR_SHARE = 1.5, 0.3
 # After so many pairs of spells a candidate may be called better, each time on a share of the risk.
-LOOKS = (5, 8, 12, 18)
-# From so many pairs on, a candidate that is behind is given up.
-PATIENCE = 3
-# At a later look, so is one above this ratio of costs: the rest of the trial would hardly prove it.
-PROMISING = 0.85
-# Added to a spell's cost, as a share of the lower mean, so that a standstill is no outlier.
-FLOOR = 0.25
-# A candidate is dropped once its cost, smoothed over SETTLING, is this many times the incumbent's
-# peak. A rig that sticks may cost nothing for a while, so that is at least a share of the worst.
-DROP, LEAST_PEAK = 3.0, 5e-4
+LOOKS = (6, 10, 15, 22, 32)
+# From so many pairs on, a candidate is given up above this ratio; from the first look, above 1.
+PATIENCE, HOPELESS = 3, 1.5
+# At a later look, so is one whose mean gain is under this share of the gains' standard deviation:
+# the rest of the trial would hardly prove it.
+PROMISING = 0.3
+# A candidate is dropped once its cost, smoothed over SMOOTHING time constants, is DROP times the
+# incumbent's peak. A rig that sticks may cost nothing, so that is at least a share of the worst.
+SMOOTHING, DROP, LEAST_PEAK = 8, 3.0, 5e-4
 # The chance that a policy which is no better is called better.
 RISK = 0.05
 
@@ -63,6 +63,8 @@ class Trial:
         per_step = profile.fall_rate_hz * profile.period_s
         self.spell_steps, self._settling = round(SPELL / per_step), round(SETTLING / per_step)
         self.stir_steps = math.ceil(STIR / per_step)
+        self.stir_n = round(STIR_SHARE * profile.limits.force_n, 3)
+        self._smoothing = per_step / SMOOTHING
         self.most_steps = (2 * LOOKS[-1] + 1) * self.spell_steps
         self.outcome: Outcome = "running"
         self._name, self._risk, self._reason = name, risk, ""
@@ -81,7 +83,7 @@ class Trial:
         """The stage cost of the last `steps`, under the candidate if it was `trying`."""
         steps = min(steps, self.spell_steps - self.step)
         self.step += steps
-        self._smoothed += (cost - self._smoothed) / self._settling
+        self._smoothed += (cost - self._smoothed) * self._smoothing
         if self.step > self._settling:
             self._sum += cost * steps
         if self._scored and not self.trying:
@@ -102,17 +104,23 @@ class Trial:
         ours, theirs = (statistics.fmean(costs) for costs in zip(*self._pairs, strict=True))
         if not (ours and theirs):
             return report
-        # Student's paired test on logarithms, since costs scatter in proportion to their size.
-        floor = FLOOR * min(ours, theirs)
-        logs = [math.log((a + floor) / (b + floor)) for a, b in self._pairs]
-        mean = statistics.fmean(logs)
-        error = math.sqrt(sum((each - mean) ** 2 for each in logs) / (count - 1) / count)
-        doubt = -float(stdtrit(count - 1, self._risk / len(LOOKS))) * error
-        # Logarithms would forgive rare bursts, which the ratio of the means does not.
-        high = max(math.exp(mean), ours / theirs) * math.exp(min(doubt, 100))
+        # Student's paired test on the costs themselves. Logarithms would forgive rare bursts, and
+        # make much of the spells in which friction happens to hold the rig still.
+        critical = -float(stdtrit(count - 1, self._risk / len(LOOKS)))
+        doubt = critical * self._scatter() / math.sqrt(count)
+        # Over the logarithmic mean, a difference of costs is the logarithm of their ratio.
+        log_ratio = math.log(ours / theirs)
+        middle = (ours - theirs) / log_ratio if log_ratio else ours
+        high = math.exp(min(log_ratio + doubt / middle, 100))
         return msgspec.structs.replace(
             report, cost=ours, incumbent_cost=theirs, ratio=ours / theirs, ratio_high=high
         )
+
+    def _scatter(self) -> float:
+        """The standard deviation of a pair's difference in cost."""
+        differences = [ours - theirs for ours, theirs in self._pairs]
+        mean = statistics.fmean(differences)
+        return math.sqrt(sum((each - mean) ** 2 for each in differences) / (len(differences) - 1))
 
     def _next_spell(self) -> None:
         if self._scored:
@@ -127,10 +135,11 @@ class Trial:
 
     def _judge(self) -> None:
         report = self.report()
-        ratio, high = report.ratio or 0.0, report.ratio_high
-        if report.pairs in LOOKS and high is not None and high < 1:
+        pairs, ratio, high = report.pairs, report.ratio or 0.0, report.ratio_high
+        gain = (report.incumbent_cost or 0.0) - (report.cost or 0.0)
+        if pairs in LOOKS and high is not None and high < 1:
             self.end("better")
-        elif report.pairs >= PATIENCE and ratio > 1:
+        elif ratio > (HOPELESS if pairs < LOOKS[0] else 1):
             self.end("worse")
-        elif report.pairs == LOOKS[-1] or (report.pairs in LOOKS[1:] and ratio > PROMISING):
+        elif pairs == LOOKS[-1] or (pairs in LOOKS[1:] and gain <= PROMISING * self._scatter()):
             self.end("undecided")

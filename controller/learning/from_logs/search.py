@@ -29,12 +29,13 @@ MOST_SMOOTHING = 0.6
 class Adjustment(NamedTuple):
     """Zero changes nothing. The first four are logarithms of factors on gains."""
 
-    overall: float
-    position: float
-    speed: float
-    spin: float
-    smoothing: float  # the share of the last force that is kept; below zero, a lead
-    push: float  # against dry friction, as a share of the force limit
+    overall: float = 0.0
+    position: float = 0.0
+    speed: float = 0.0
+    spin: float = 0.0
+    smoothing: float = 0.0  # the share of the last force that is kept; below zero, a lead
+    push: float = 0.0  # against dry friction, as a share of the force limit
+    integral: float = 0.0  # the logarithm of a factor on the integrator's rate
 
     @property
     def factors(self) -> Vector:
@@ -45,11 +46,17 @@ class Adjustment(NamedTuple):
         return float(np.clip(self.smoothing, -MOST_SMOOTHING, MOST_SMOOTHING))
 
 
-FIRST_SPREAD = Adjustment(0.3, 0.35, 0.15, 0.2, 0.25, 0.02)
+# Of an Adjustment's first fields, which are the ones searched.
+FIRST_SPREAD = (0.3, 0.35, 0.15, 0.2, 0.25, 0.02)
 
 
 def choose(
-    candidates: list[Policy], rigs: list[Loop], profile: CartPole, rng: np.random.Generator
+    candidates: list[Policy],
+    rigs: list[Loop],
+    profile: CartPole,
+    rng: np.random.Generator,
+    span: float = SPAN,
+    spread: tuple[float, ...] = FIRST_SPREAD,
 ) -> Policy:
     """By the mean cost over rigs, which one that chatters or falls dominates."""
     # A policy is not tied to a link, so every other rig has none of the log's latency.
@@ -59,21 +66,19 @@ def choose(
     def ranked(policies: list[Policy], count: int) -> list[int]:
         shared = list(islice(trials, count))
         costs = [
-            sum(run_cost(rig, policy, profile, start, SPAN) for rig, start in shared)
+            sum(run_cost(rig, policy, profile, start, span) for rig, start in shared)
             for policy in policies
         ]
         return np.argsort(costs, kind="stable").tolist()
 
     best = candidates[ranked(candidates, ROUND_RIGS)[0]]
-    adjust = ADJUSTERS.get(best.stored.law)
-    if adjust is None:
+    if best.stored.law not in ADJUSTERS:
         return best
 
     def adjusted(values: Vector) -> Policy:
-        weights = adjust(best.weights.copy(), Adjustment(*values), profile)
-        return Policy(replace(best.stored, weights=weights.astype("<f8").tobytes()), best.name)
+        return adjust(best, Adjustment(*values), profile)
 
-    mean, covariance = np.zeros(len(FIRST_SPREAD)), np.diag(np.square(FIRST_SPREAD))
+    mean, covariance = np.zeros(len(spread)), np.diag(np.square(spread))
     finalists = [best]
     for _ in range(ROUNDS):
         tried = rng.multivariate_normal(mean, covariance, TRIED, method="cholesky")
@@ -87,9 +92,16 @@ def choose(
     return finalists[ranked(finalists, FINAL_RIGS)[0]]
 
 
+def adjust(policy: Policy, by: Adjustment, profile: CartPole) -> Policy:
+    """The policy's law must be one of ADJUSTERS."""
+    weights = ADJUSTERS[policy.stored.law](policy.weights.copy(), by, profile)
+    return Policy(replace(policy.stored, weights=weights.astype("<f8").tobytes()), policy.name)
+
+
 def _mixture(weights: Vector, by: Adjustment, profile: CartPole) -> Vector:
     header, rest = np.split(weights, [integrating.HEADER + compensated.HEADER])
     header[integrating.HEADER + compensated.PUSH_N] += by.push * profile.limits.force_n
+    header[integrating.RATE] *= np.exp(by.integral)
     experts = mixture.unpack(rest)
     price = (1 - by.kept) * experts.change_price + by.kept * experts.curvatures.mean()
     experts = experts._replace(gains=experts.gains * by.factors * (1 - by.kept), change_price=price)
@@ -98,8 +110,8 @@ def _mixture(weights: Vector, by: Adjustment, profile: CartPole) -> Vector:
 
 def _pid(weights: Vector, by: Adjustment, profile: CartPole) -> Vector:
     gains, smoothing = np.split(weights, [pid.SMOOTHING])
-    gains[[pid.K_P, pid.LEAN_RAD_M, pid.LEAN_RAD_S_M, pid.K_D]] *= np.exp(
-        [by.overall, by.position, by.speed, by.spin]
+    gains[[pid.K_P, pid.LEAN_RAD_M, pid.LEAN_RAD_S_M, pid.K_D, pid.K_I]] *= np.exp(
+        [by.overall, by.position, by.speed, by.spin, by.integral]
     )
     return np.append(gains, by.kept + (1 - by.kept) * smoothing.sum())
 

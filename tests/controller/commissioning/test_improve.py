@@ -8,12 +8,14 @@ from contextlib import ExitStack, closing
 import pytest
 
 from controller.commissioning import improve_candidates, improve_link, improve_progress
-from controller.commissioning.improve import Interrupted
+from controller.commissioning.improve import Interrupted, Learner
+from controller.commissioning.improve_candidates import Step
 from controller.commissioning.improve_link import DaemonRig
 from controller.commissioning.improve_progress import Progress
 from controller.daemon import operator_client
 from controller.daemon.learner import resumed
 from controller.daemon.settings import Settings
+from controller.learning.from_logs.search import Adjustment
 from controller.logs.reader import Log
 from controller.loop import trial
 from controller.loop.replay import Replay, compare
@@ -29,6 +31,7 @@ from testbed.live import Live, alive
 from tests.controller.logs.segments import in_segments
 
 BENCH = load_profile("bench")
+STEPS = "controller.commissioning.improve.STEPS"
 # So much gain that it chatters.
 NERVOUS = Policy.build("pid", "pid", BENCH, pid(BENCH).weights * (3, 1, 1, 1, 1, 1))
 
@@ -38,10 +41,17 @@ def curve(folder):
         return list(csv.DictReader(file))
 
 
-def test_a_policy_learned_from_the_log_is_promoted_and_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(improve_candidates, "KINDS", ("pid-gain",))
+@pytest.fixture
+def brief(monkeypatch):
     monkeypatch.setattr(trial, "SPELL", 14)
-    rig = improve(Rigged(BENCH, policy=NERVOUS), tmp_path, 68)
+    monkeypatch.setattr(trial, "SETTLING", 8)
+
+
+def test_a_policy_learned_from_the_log_is_promoted_and_kept(brief, tmp_path, monkeypatch):
+    monkeypatch.setattr(improve_candidates, "KINDS", ("pid-gain",))
+    # The model expects this step to chatter, so the rig is spared it.
+    monkeypatch.setattr(STEPS, [Step("wild", Adjustment(overall=1.5))])
+    rig = improve(Rigged(BENCH, policy=NERVOUS), tmp_path, 80)
     [point] = curve(tmp_path)
     assert (point["source"], point["outcome"]) == ("model", "better")
     assert float(point["ratio"]) < 0.5 and float(point["confidence"]) == 1 - RISK / 2
@@ -51,9 +61,11 @@ def test_a_policy_learned_from_the_log_is_promoted_and_kept(tmp_path, monkeypatc
     assert compare(Replay(Log(rig.save(tmp_path / "a.log")))).mismatches == 0
 
 
-def test_measured_costs_alone_improve_a_policy_that_the_operator_loads(tmp_path, monkeypatch):
-    monkeypatch.setattr(trial, "SPELL", 14)
-    monkeypatch.setattr("controller.commissioning.improve.STEPS", improve_candidates.STEPS[2:4])
+def test_measured_costs_alone_improve_a_policy_that_the_operator_loads(
+    brief, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(STEPS, [Step("less overall", Adjustment(overall=-0.3))])
+    monkeypatch.setattr(Learner, "_try_built_in", lambda self: None)
 
     def operator(rig):
         if rig.tick == 250:
@@ -64,6 +76,15 @@ def test_measured_costs_alone_improve_a_policy_that_the_operator_loads(tmp_path,
     assert (point["trial"], point["source"], point["outcome"]) == ("2", "less overall", "better")
     assert pid(BENCH).weights[0] < rig.controller.policy.weights[0] < NERVOUS.weights[0]
     assert not (tmp_path / "explored.log").exists()
+
+
+def test_with_no_model_a_policy_that_has_no_steps_still_gets_a_candidate(brief, tmp_path):
+    nervous = Policy.build("lqr", "linear", BENCH, 3 * lqr(BENCH).weights)
+    rig = improve(Rigged(BENCH, policy=nervous), tmp_path, 35, logged=False)
+    assert [(each["source"], each["outcome"]) for each in curve(tmp_path)] == [
+        ("profile", "better")
+    ]
+    assert rig.controller.policy.stored == pid(BENCH).stored
 
 
 def test_the_risk_against_one_policy_is_bounded_over_restarts_and_so_is_the_curve(

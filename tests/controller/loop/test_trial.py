@@ -1,5 +1,7 @@
 """Measured trials: their statistics on made-up costs, and their spells on the daemon's logic."""
 
+from itertools import cycle
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from controller.loop.experiments import Order
 from controller.loop.replay import Replay, compare
 from controller.loop.trial import RISK, Trial
 from controller.policies.builtin import lqr, pid
+from controller.policies.law import SIGMA
 from controller.policies.policy import Policy
 from controller.safety.states import Mode
 from controller.simulation.adversaries import adversaries
@@ -26,7 +29,7 @@ def made_up(cost_of, transient=None):
     run, spell = Trial(BENCH, "new"), 0
     while run.outcome == "running":
         cost = cost_of(run.trying, spell)
-        run.add(transient(run.trying) if transient else cost, run.spell_steps // 6)
+        run.add(transient(run.trying) if transient else cost, run.spell_steps // 4)
         run.add(cost, run.spell_steps)
         spell += 1
     return run.report()
@@ -43,6 +46,25 @@ def test_how_often_noisy_costs_are_called_better(ratio, least, most):
     assert all(each.ratio < each.ratio_high < 1 for each in reports if each.outcome == "better")
 
 
+@pytest.mark.parametrize(("ratio", "least", "most"), [(1.0, 0, RISK), (0.35, 0.55, 1)])
+def test_costs_of_a_rig_that_either_sticks_or_hunts(ratio, least, most):
+    rng = np.random.default_rng(0)
+
+    def cost(trying, _):
+        return rng.gamma(8) * (1e-3 if rng.random() < 0.6 else 1e-5) * (ratio if trying else 1)
+
+    reports = [made_up(cost) for _ in range(200)]
+    assert least <= np.mean([report.outcome == "better" for report in reports]) <= most
+    bounds = [report.ratio_high for report in reports if report.ratio_high]
+    assert np.mean(np.array(bounds) < ratio) <= RISK
+
+
+def test_rare_bursts_count_in_full():
+    """Cheaper in three spells of four, and dearer on the whole."""
+    ours = cycle([0.006, 0.006, 0.006, 0.025])
+    assert made_up(lambda trying, _: next(ours) if trying else 0.01).outcome != "better"
+
+
 def test_neither_a_drift_nor_the_transient_after_a_swap_makes_a_winner():
     assert made_up(lambda _, spell: 0.1 - 0.002 * spell).outcome != "better"
     report = made_up(lambda *_: 0.01, transient=lambda trying: 0.0 if trying else 0.02)
@@ -53,6 +75,7 @@ def test_neither_a_drift_nor_the_transient_after_a_swap_makes_a_winner():
 def brief(monkeypatch):
     """Spells of about two seconds."""
     monkeypatch.setattr(trial, "SPELL", 14)
+    monkeypatch.setattr(trial, "SETTLING", 8)
 
 
 def trying(candidate, **options):
@@ -101,6 +124,13 @@ def test_a_bad_candidate_is_dropped_within_two_seconds(brief, candidate, reason,
     assert report.outcome == "dropped" and reason in report.reason
     assert rig.run(SECOND).armed and not rig.stats.trips and not rig.controller.demoted
     assert replays(rig, tmp_path)
+
+
+def test_both_policies_are_stirred_alike_whatever_their_own_sigma(brief):
+    timid = lqr(BENCH)
+    rig = trying(timid)
+    timid.memory[SIGMA] = 0.2
+    assert set(rig.run(20).rows()["sigma"]) == {0, trial.STIR_SHARE * BENCH.limits.force_n}
 
 
 def test_a_slow_candidate_is_dropped_and_the_incumbent_stays(brief):

@@ -24,7 +24,7 @@ KINDS = "pid-gain", "srv-moe"
 # constants, for a cart to hunt, and it also moves the integrator, which feeds the hunting.
 HUNTING_SPAN, HUNTING_SPREAD = 160, (0.2, 0.3, 0.08, 0.1, 0.25, 0.01, 0.7)
 # The search's policy holds the cart too softly on most of the referee's tuning rigs, which have
-# flaws that no fit shows. So it is made firmer, if the expected cost grows by less than this factor.
+# flaws that no fit shows. So it is made firmer, if its expected cost grows by under this factor.
 FIRMER, MOST_FIRMER = Adjustment(overall=0.07, position=0.2, speed=0.03), 1.3
 
 

@@ -72,6 +72,8 @@ class Comparison:
         said = [f"{name} is better on {' and '.join(won)}" for name, won in wins.items() if won]
         if said:
             return f"{'; '.join(said)} (each at least {CONFIDENCE:.0%} sure)"
+        if not self.contrasts:
+            return "Nothing was measured in both logs"
         if all(each.confidence is None for each in self.contrasts):
             return f"Too little to compare: each run needs {BATCHES * LEAST_BATCH_S:g} s of ticks"
         return f"Neither run is better on anything, at {CONFIDENCE:.0%} confidence"
@@ -152,4 +154,5 @@ def _cautions(first: Report, second: Report) -> list[str]:
     ]
     cautions = [printable(f"the runs differ in {', '.join(differing)}")] * bool(differing)
     unlike = "their profiles price the cost differently, so it is not compared"
-    return cautions + [unlike] * (not _same_prices(first, second))
+    costed = all(len(report.batches["cost"]) for report in (first, second))
+    return cautions + [unlike] * (costed and not _same_prices(first, second))

@@ -225,6 +225,7 @@ def test_a_log_without_timing_says_so(cli, tmp_path):
     assert summary["missed"] is None and summary["jitter_us"]["p99"] is None
     assert summary["armed_steps"] is summary["cost"] is summary["force_rms_n"] is None
     assert cli("report", log, "--max-missed", 0)[0] == 3
+    assert cli("report", log, "--compare", log)[1].startswith("Nothing was measured in both")
 
 
 @pytest.mark.parametrize(("plant", "ticks"), [("cartpole", 0), ("cartpole", 1), ("truck", 200)])

@@ -19,7 +19,7 @@ def verdict_of(report: Report) -> Verdict:
     totals, period_s, findings = report.totals, report.header.period_s, _findings(report)
     length = f"{(len(report.spent) or totals.steps) * period_s:,.1f} s"  # with skipped ticks
     level, step = "idle", ""
-    if not (report.has_modes and totals.steps):
+    if not (report.timed and totals.steps):
         doing = f"A recording of {length}"
     elif not totals.armed_steps:
         doing = f"Never armed in {length}{_ending(report)}"
@@ -34,7 +34,7 @@ def verdict_of(report: Report) -> Verdict:
 def _ending(report: Report) -> str:
     """Nothing for a run that was still at work when its time was up."""
     last = report.recent[-1]
-    fault = last["fault"] if report.timed else Fault.NONE
+    fault = last["fault"]
     if fault == Fault.STOP:
         return ", and was stopped by the operator"
     if fault not in NOT_TRIPS:

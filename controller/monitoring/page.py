@@ -60,8 +60,9 @@ def render(reports: Sequence[Report], violations: Sequence[str]) -> str:
 def _comparison(comparison: Comparison) -> str:
     head, *rows = comparison.table()
     cautions = "".join(note(f"Caution: {line}.", "caution") for line in comparison.cautions)
+    figures = table(head, rows, "cards") if rows else ""
     heading = f"<h2>{markup.text(comparison.conclusion())}</h2>"
-    return f"<div class=verdict>{heading}{cautions}{table(head, rows, 'cards')}</div>"
+    return f"<div class=verdict>{heading}{cautions}{figures}</div>"
 
 
 def _facts(named: dict[str, Report]) -> str:
@@ -73,9 +74,9 @@ def _facts(named: dict[str, Report]) -> str:
 
         return {
             "plant": f"{header.plant} on {header.link}",
-            "first policy": header.policy_name,
-            "last policy": report.history.policy_name,
-            "began": header.created,
+            "first policy": header.policy_name or "–",
+            "last policy": report.history.policy_name or "–",
+            "began": header.created.replace("T", " "),
             "period": f"{header.period_s * 1e3:.4g} ms",
             "steps": f"{report.totals.steps:,}",
             "armed steps": figure("armed_steps", "{:,}"),

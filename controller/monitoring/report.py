@@ -56,7 +56,7 @@ class Report:
         self.log, self.header = log, log.header
         columns = set(log.dtype.names or ())
         self.timed = columns.issuperset(timing.COLUMNS)
-        self.has_modes = "mode" in columns
+        self._has_modes = "mode" in columns
         self.totals = Totals(self.header.profile)
         self.history, self._events_seen = History(self.header), 0
         self.spent = Tally()
@@ -95,7 +95,7 @@ class Report:
         return {
             **self.totals.counts(),
             "missed": self.totals.missed if self.timed else None,
-            **({} if self.has_modes else dict.fromkeys(["armed_steps", "swing_ups"])),
+            **({} if self._has_modes else dict.fromkeys(["armed_steps", "swing_ups"])),
             **{key: t.quantiles() if self.timed else unknown for key, t in self.timings.items()},
             "log": {
                 "state": "ok" if whole else "incomplete",
@@ -203,7 +203,7 @@ class Report:
         columns |= {channel.column: channel.read(rows) for channel in self.channels}
         if "target" in (rows.dtype.names or ()):
             columns["target"] = rows["target"].astype(float)
-        if self.has_modes and "theta" in columns:
+        if self._has_modes and "theta" in columns:
             columns[ARMED_THETA] = np.where(rows["mode"] == Mode.ARMED, columns["theta"], np.nan)
         if self.timed:
             columns |= marks_of(rows, self.recent["fault"][-1:].sum())

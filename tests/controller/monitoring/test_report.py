@@ -221,6 +221,7 @@ def test_a_log_without_timing_says_so(cli, tmp_path):
     log = write_log(tmp_path / "a.log", header, [rows])
     code, out, _ = cli("report", log, "--html", tmp_path / "a.html")
     assert code == 0 and out.splitlines()[0] == "9 steps" and "no timing" in out.splitlines()[1]
+    assert "<div class='verdict idle'><h2>A recording" in (tmp_path / "a.html").read_text()
     summary = cli.json("report", log)
     assert summary["missed"] is None and summary["jitter_us"]["p99"] is None
     assert summary["armed_steps"] is summary["cost"] is summary["force_rms_n"] is None

@@ -40,7 +40,6 @@ class Telemetry:
         history = self._history
         past = {
             "profile": history.profile,
-            "extra_dead_band_n": history.extra_dead_band_n,
             "simulated": history.simulated,
             "policy_file": history.policy if len(history.policy) <= MOST_POLICY_BYTES else b"",
             "last_trip": history.last_trip,

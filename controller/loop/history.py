@@ -5,8 +5,7 @@ from collections import deque
 import msgspec
 
 from controller.logs.blocks import Event, Header
-from controller.loop.refit import Refit, extra_dead_band_n
-from plant_sim.profile import CartPole
+from controller.loop.refit import Refit
 
 MOST_DETAIL = 300
 # A trial's inner steps, and commands that the change of mode after them repeats.
@@ -17,8 +16,7 @@ class History:
     """Takes a run's events in order. It keeps the last `most` of each list, or else all."""
 
     def __init__(self, header: Header, most: int | None = None) -> None:
-        self.profile = self._started_with = header.profile
-        self.extra_dead_band_n = 0.0  # in the logged forces, and never felt by the cart
+        self.profile = header.profile
         self.policy_name, self.policy = header.policy_name, header.policy
         self.simulated = False
         self.last_trip: Event | None = None
@@ -32,7 +30,7 @@ class History:
             case "plant":
                 self.simulated = event.detail == "simulated"
             case "refit":
-                self._refit(msgspec.msgpack.decode(event.refit, type=Refit).profile)
+                self.profile = msgspec.msgpack.decode(event.refit, type=Refit).profile
             case "load":
                 self.policy_name, self.policy = event.detail, event.policy
                 self.trials.append(brief)
@@ -42,11 +40,6 @@ class History:
                 self.last_trip = brief
         if not self._is_routine(event):
             self.listed.append(brief)
-
-    def _refit(self, profile: CartPole) -> None:
-        self.profile = profile
-        if isinstance(self._started_with, CartPole):
-            self.extra_dead_band_n = extra_dead_band_n(self._started_with, profile)
 
     def _is_routine(self, event: Event) -> bool:
         restarting = self._restarting

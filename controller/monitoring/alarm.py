@@ -149,11 +149,10 @@ class Alarm:
 
     def __init__(self, profile: CartPole) -> None:
         self._findings = _UNCHANGED
-        self.refit(profile, 0.0)
+        self.refit(profile)
 
-    def refit(self, profile: CartPole, extra_dead_band_n: float) -> None:
+    def refit(self, profile: CartPole) -> None:
         """Judge afresh, by another profile. A raised alarm is cleared with the first fit."""
-        self._dead_band_n = extra_dead_band_n
         self._fitter, self._creep = Fitter(profile), Creep(profile)
         self._motor, self._pole = _Motor(profile), _Pole(profile.uncertainty.length)
 
@@ -161,9 +160,6 @@ class Alarm:
     @np.errstate(all="ignore")
     def add(self, rows: Rows) -> list[Change]:
         """Each time that these rows raise the alarm, change its reasons or clear it."""
-        if self._dead_band_n:
-            rows, force_n = rows.copy(), rows["force"]
-            rows["force"] = np.sign(force_n) * (abs(force_n) - self._dead_band_n).clip(0)
         fits = self._fitter.add(rows)
         if fits is None:
             return []

@@ -144,7 +144,7 @@ class Run:
         profile, self.change = self.status.profile, None
         self.channels = channels_of(profile, self.dtype.names or ())
         if self._alarm and isinstance(profile, CartPole):
-            self._alarm.refit(profile, self.status.extra_dead_band_n)
+            self._alarm.refit(profile)
 
     def _count(self, rows: Rows) -> Timed:
         ticks = rows["tick"]

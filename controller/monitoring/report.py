@@ -152,7 +152,7 @@ class Report:
         if event.name == "refit" and isinstance(history.profile, CartPole):
             self.channels = channels_of(history.profile, self.log.dtype.names or ())
             if self._alarm:
-                self._alarm.refit(history.profile, history.extra_dead_band_n)
+                self._alarm.refit(history.profile)
 
     def _add(self, rows: Rows) -> None:
         if not len(rows):

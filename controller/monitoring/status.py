@@ -47,7 +47,6 @@ class Status(msgspec.Struct):
     experiment: str = ""
     revoked: str = ""
     target_m: float = 0.0
-    extra_dead_band_n: float = 0.0
     arming: bool = False
     homed: bool = True
     motor_off: bool = False

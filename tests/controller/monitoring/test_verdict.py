@@ -107,8 +107,8 @@ def test_a_trucks_drives_are_routine():
     assert abs(watch.run.values()["trailer"]) <= 180
 
 
-@pytest.mark.parametrize("dead_band_v", [0.0, 1.0])
-def test_a_refitted_profile_is_the_one_that_judges(cli, tmp_path, dead_band_v):
+def test_a_refitted_profile_is_the_one_that_judges(cli, tmp_path):
+    dead_band_v = 1.0  # which the logged forces then include
     truth = changed(longer_pole(BENCH), motor={"dead_band_v": dead_band_v}, limits={"force_n": 6.0})
     rig = Rigged("bench", truth=changed(truth, motor={"dead_band_v": 0.0}), explore=1).run(250)
     drive, band_n = rig.world.drive, dead_band_v * BENCH.motor.force_n_v

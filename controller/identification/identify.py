@@ -49,7 +49,7 @@ def assume(
 
 def identify(recording: Recording, period_s: float, base: CartPole, imported: bool) -> Fit:
     checks.check_driven(recording, period_s, LEAST_S)
-    rough = rough_fit(recording, period_s)
+    rough = rough_fit(recording, period_s, signed=not imported)
     check_conventions(rough, base.gravity_m_s2, imported)
     fit = shooting.fit(base, recording, period_s, first_guess(base, rough))
     if fit.values.delay_s + fit.errors.delay_s < EARLIEST_S:

@@ -22,6 +22,8 @@ LENGTHS_DIFFER = 4.0
 LEAST_EXPLAINED = 0.25
 # A command counts as logged late only if that explains this much more of the cart's acceleration.
 LATE_EXPLAINS = 0.01
+# A loop that rings fits about as well half a cycle later, with the command reversed.
+REVERSED_EXPLAINS = 0.2
 # Dead bands are tried that swallow these shares of the commands. One counts if it explains this
 # much more of the cart's acceleration; a smaller one is left to the fit proper.
 SWALLOWED, BAND_EXPLAINS = np.linspace(0.1, 0.9, 9), 0.1
@@ -84,8 +86,13 @@ class Signals:
         return weights[:-1].tolist(), 1 - np.var(wanted - table @ weights) / (np.var(wanted) or 1)
 
 
-def rough_fit(recording: Recording, period_s: float, latest_s: float | None = None) -> Rough:
-    """The command may have been logged up to `latest_s` after it acted; by default, a few rows."""
+def rough_fit(
+    recording: Recording, period_s: float, latest_s: float | None = None, signed: bool = False
+) -> Rough:
+    """The command may have been logged up to `latest_s` after it acted; by default, a few rows.
+
+    The signs of a `signed` recording have been checked before, as homing does.
+    """
     signals = Signals(recording, period_s)
     step_s, v, a, theta = signals.step_s, signals.v, signals.a, signals.theta
     command, kept = signals.command, signals.kept
@@ -94,6 +101,7 @@ def rough_fit(recording: Recording, period_s: float, latest_s: float | None = No
         weights, explained = signals.regress(a, signals.force(delay_s, band), -v, -np.sign(v))
         # A feedback law also ties force to motion, but backward in time and with negative drag.
         explained -= weights[1] * step_s < -0.1
+        explained -= REVERSED_EXPLAINS * (signed and weights[0] < 0)
         # A slow command fits at any lag, and then none is the likeliest.
         return explained - LATE_EXPLAINS * (delay_s < -period_s), delay_s, band, weights
 

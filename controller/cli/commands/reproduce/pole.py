@@ -29,6 +29,8 @@ def _text(variants: list[dict[str, Any]], tests: list[dict[str, Any]]) -> str:
             f"{row['name']:38}{converged:>9}{passed:>9}{interval:>14}"
             f"{row['held_percent']:12.0f}%{row['paper_percent']:6}%"
         )
+    if variants[0]["seeds"] < 2:  # A t-test needs a spread.
+        return "\n".join(lines)
     lines += ["", f"{'Table 4, against SWS-SWS':38} p, steps   p, CPU  paper"]
     for test in tests:
         lines.append(

@@ -46,7 +46,9 @@ def ends(tmp_path, runtime_dir, monkeypatch):
         eventually(log_sender.connected)
         send()
         eventually(lambda: log_sender.status()["state"] == "ok")
-        yield SimpleNamespace(log_sender=log_sender, send=send, disk=disk, path=path, errors=errors)
+        yield SimpleNamespace(
+            log_sender=log_sender, send=send, disk=disk, path=path, errors=errors, thread=thread
+        )
         stop.raised = True
         disk.set()
         thread.join()
@@ -66,6 +68,17 @@ def test_an_event_from_before_the_recorder_is_there_is_kept(runtime_dir):
             log_sender.journal.add(values)
         kinds = [kind_and_size(recorder.recv_multipart()[1])[0] for _ in range(3)]
     assert kinds == [Kind.HEADER, Kind.EVENT, Kind.ROWS]
+
+
+def test_the_recorder_stays_for_the_goodbye_so_that_no_receipt_is_dropped(ends, monkeypatch):
+    monkeypatch.setattr("controller.daemon.recorder.DRAIN_S", 100)
+    ends.log_sender.journal.end()
+    eventually(lambda: ends.log_sender.status()["state"] == "ok")
+    ends.thread.join(0.1)
+    assert ends.thread.is_alive()
+    monkeypatch.setattr(ends.log_sender.journal, "end", lambda: None)
+    assert ends.log_sender.close() == ""
+    eventually(lambda: not ends.thread.is_alive())
 
 
 def test_a_stall_shows_in_status_and_its_rows_are_kept(ends):

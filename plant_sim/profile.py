@@ -309,7 +309,8 @@ class CartPole(Plant, frozen=True, kw_only=True, tag="cartpole"):
     @property
     def exploration(self) -> float:
         """Noise in newtons that suits the rig: well above its stiction, well within its motor."""
-        wanted_n = max(EXPLORE_SHARE * self.limits.force_n, 3 * self.cart.dry_friction_n)
+        sticking_n = 0.0 if self.ramped else self.cart.dry_friction_n
+        wanted_n = max(EXPLORE_SHARE * self.limits.force_n, 3 * sticking_n)
         return float(f"{min(wanted_n, self.limits.force_n / 3):.2g}")
 
     @property

@@ -11,8 +11,10 @@ from msgspec.structs import replace
 from scipy.signal import lfilter
 
 from hil.homing import ZERO_JOG_S, Homing, HomingFailed, Routine
+from hil.packets import Reading
 from hil.swing import fit_swing
 from plant_sim.profile import MOST_HOMING_SHARE, CartPole, Motor
+from plant_sim.runtime.jit import Vector
 
 # The rig's motor, pole and cart encoder may be this many times the draft's, either way.
 SPREAD = 3.0
@@ -26,6 +28,11 @@ PACE = 0.7
 SPARE_DUTY = 0.15  # beyond what that speed takes, for the tight spots
 # Until it is fitted, a strong motor is taken to answer this late, as one with a heavy rotor does.
 FIRST_DELAY_S = 0.008
+# A pulse's edge takes this many ticks, so that it is no blow even from a motor of unknown strength.
+EDGE_TICKS = 4
+# Stiction and a belt's play can pass for any lag that is shorter than this.
+LEAST_LAG_S = 0.005
+FINE_STEPS = 20  # to a tick, where the lag is fitted exactly
 
 
 def by_force(motor: Motor, force_n_v: float, drag_n_s_m: float, dead_band_v: float) -> Motor:
@@ -68,6 +75,17 @@ def with_length(profile: CartPole, length_m: float) -> CartPole:
     return replace(profile, pole=pole)
 
 
+def _lagged(values: Vector, step_s: float, lag_s: float) -> Vector:
+    kept = math.exp(-step_s / lag_s)
+    return lfilter([1 - kept], [1, -kept], values)
+
+
+def _scaled(shape: Vector, speeds: Vector) -> tuple[float, float]:
+    """What is left of `speeds` by the best multiple of `shape`, and that multiple."""
+    gain = shape @ speeds / (shape @ shape or 1.0)
+    return np.sum((speeds - gain * shape) ** 2), gain
+
+
 class Ramp(Homing):
     """Its profile is from `in_volts`, and `step` gives volts.
 
@@ -84,6 +102,12 @@ class Ramp(Homing):
         self._volts: list[float] = []  # beside the path
         self._moving: list[bool] = []  # whether that pulse moved the cart
         self._swung_rad = 0.0
+        self._latency_s = 0.0
+        self.least_n = 0.0  # the motor's force on the whole supply, once `rough_profile` has run
+
+    def step(self, reading: Reading) -> float | None:
+        self._latency_s += (reading.latency_us / 1e6 - self._latency_s) / 10
+        return super().step(reading)
 
     def _run(self) -> Routine[None]:
         self._rest_rad = yield from self._find_rest()
@@ -109,10 +133,13 @@ class Ramp(Homing):
     def _pulse(self, volts: float) -> Routine[float]:
         """Returns the cart's mean speed."""
         until_s, began_m = self._t + PULSE_S, self._x
+        began, began_v = len(self._volts), self._volts[-1] if self._volts else 0.0
         while self._t < until_s:
-            now_v = volts
+            now_v = began_v + (volts - began_v) * min(
+                1, (len(self._volts) + 1 - began) / EDGE_TICKS
+            )
             if self._strong:
-                now_v *= math.sin(math.pi * (until_s - self._t) / PULSE_S)
+                now_v = volts * math.sin(math.pi * (until_s - self._t) / PULSE_S)
                 now_v = now_v if self._v else max(-self._stall_v, min(self._stall_v, now_v))
             self._volts.append(now_v)
             yield from self._push(now_v)
@@ -163,6 +190,7 @@ class Ramp(Homing):
         drag_n_s_m = (profile.cart.mass_kg + profile.pole.mass_kg) / lag_s
         force_n_v = drag_n_s_m * speed_m_s_v
         jog_v = self._speed_m_s / speed_m_s_v + SPARE_DUTY * profile.motor.supply_v
+        self.least_n = self._least_strength_n(speed_m_s_v, idle_v)
         jog_n = force_n_v * min(jog_v, self._limit_n - idle_v)
         motor = by_force(profile.motor, force_n_v, 0.0, idle_v)
         if self._strong:
@@ -186,6 +214,29 @@ class Ramp(Homing):
             limits=replace(profile.limits, force_n=jog_n),
         )
 
+    def _least_strength_n(self, speed_m_s_v: float, idle_v: float) -> float:
+        """The speed's whole lag includes any delay, so the motor is at least this strong."""
+        t, x, angle = np.array(self._path[: len(self._volts) + 1]).T
+        moving, volts = np.array(self._moving), np.array(self._volts)
+        speeds, step_s = (np.diff(x) / np.diff(t))[moving], np.median(np.diff(t)) / FINE_STEPS
+        felt = np.repeat(moving * (volts - np.clip(volts, -idle_v, idle_v)), FINE_STEPS)
+        # The swinging pole pulls on the cart too, which could pass for a quick answer.
+        swing = np.interp(
+            np.arange(len(felt)) / FINE_STEPS, np.arange(len(t)), angle - self._rest_rad
+        )
+        causes = np.array([np.roll(felt, round(self._latency_s / step_s)), swing])
+
+        def misfit(lag_s: float) -> float:
+            shapes = (
+                _lagged(causes, step_s, lag_s).reshape(len(causes), -1, FINE_STEPS).mean(axis=2)
+            )
+            table = shapes.T[moving]
+            return float(np.sum((speeds - table @ np.linalg.lstsq(table, speeds)[0]) ** 2))
+
+        lag_s = min(np.geomspace(LEAST_LAG_S, 0.5, 50).tolist(), key=misfit)
+        mass_kg, supply_v = self._profile.cart.mass_kg, self._profile.motor.supply_v
+        return mass_kg * speed_m_s_v / lag_s * supply_v
+
     def _fit_speeds(self) -> tuple[float, float, float]:
         """The speed that each volt adds, the volts that give none, and the speed's lag."""
         t, x, _ = np.array(self._path[: len(self._volts) + 1]).T
@@ -195,10 +246,7 @@ class Ramp(Homing):
         for idle_v in np.linspace(0, self._least_v + 0.2, 40):
             felt = moving * (volts - np.clip(volts, -idle_v, idle_v))
             for lag_s in np.geomspace(0.015, 1.0, 20):
-                kept = math.exp(-step_s / lag_s)
-                shape = lfilter([1 - kept], [1, -kept], felt)[moving]
-                gain = shape @ speeds / (shape @ shape or 1.0)
-                fits.append((np.sum((speeds - gain * shape) ** 2), gain, idle_v, lag_s))
+                fits.append((*_scaled(_lagged(felt, step_s, lag_s)[moving], speeds), idle_v, lag_s))
         _, gain, idle_v, lag_s = map(float, min(fits))
         return gain, min(idle_v, 0.9 * self._limit_n), lag_s
 

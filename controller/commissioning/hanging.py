@@ -15,7 +15,7 @@ from hil.packets import Opcode, Reading
 from hil.ramp import SPREAD, FirstHoming, Ramp, in_volts, with_length
 from hil.units import Units, Zero
 from plant_sim.errors import UprightError
-from plant_sim.profile import ENVELOPE_N, CartPole
+from plant_sim.profile import ENVELOPE_N, STRONG_N, CartPole
 
 # Of the envelope, the rest is for the error of the motor's measured strength.
 MOST_FORCE_N = 7.5
@@ -57,7 +57,16 @@ class HangingStages:
             return None if ramp.ended else units.jog(volts)
 
         self._conduct("ramp.log", blind, None, answer)
-        return ramp.rough_profile(), ramp.hanging_count
+        rough = ramp.rough_profile()
+        # Homing and the probe count on a motor that is no stronger than SPREAD allows.
+        unforeseen = ramp.least_n > max(STRONG_N, SPREAD * motor.most_n)
+        if unforeseen and not draft.ramped and motor.command == "auto":
+            raise UprightError(
+                f"the motor seems to pull with {ramp.least_n:.0f} N or more, too much to measure "
+                "safely; give its data sheet's constants in a draft with --plant. If the draft "
+                'has them already, set its motor.command to "voltage"'
+            )
+        return rough, ramp.hanging_count
 
     def home(self, rough: CartPole, hanging_count: int | None) -> Homed:
         homing = Homing(rough) if hanging_count is None else FirstHoming(rough, hanging_count)

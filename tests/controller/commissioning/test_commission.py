@@ -13,6 +13,7 @@ from controller.commissioning import fitting, results
 from controller.commissioning.draft import draft_of
 from controller.commissioning.hanging import HangingStages
 from controller.commissioning.station import Station, Stopped
+from controller.commissioning.workflow import commission
 from controller.safety.states import Mode
 from hil.calibration import measure_rig
 from hil.homing import homing_speed_m_s
@@ -25,6 +26,7 @@ from plant_sim.profile_file import save_profile
 from plant_sim.runtime.stop_socket import request_stops
 from referee.rigs import BENCH as BENCH_RIG
 from referee.rigs import GEARMOTOR, STEPPER, flawed
+from testbed.actuators import ForceGauge
 from testbed.commissioned import four_numbers, hanging_port, unknown_rig
 from testbed.harness import changed, finish, start
 from testbed.refereed import profile_for
@@ -142,10 +144,19 @@ def test_the_poles_pull_shows_a_rotor_that_was_not_weighed(tmp_path):
     assert after_n <= 10 < before_n
 
 
-def test_a_strong_motor_is_ramped_once_the_probe_shows_it(tmp_path):
+def test_a_gearmotor_with_no_draft_is_refused_before_it_passes_the_envelope(tmp_path):
+    port = port_for("emulator", profile_for(GEARMOTOR), 0, ())
+    gauge = ForceGauge(port.cable.board.physics, profile_for(GEARMOTOR))
     draft = draft_of(BENCH, *four_numbers(GEARMOTOR))
-    assert fitting.as_ramped(probed(GEARMOTOR, draft, tmp_path)[1], draft).ramped
-    assert fitting.as_ramped(BENCH, BENCH) is None
+    with pytest.raises(UprightError, match="constants in a draft"):
+        commission(draft, "emulator", port, tmp_path / "rig", str, 0)
+    assert 1 < gauge.peak_n <= 10
+
+
+def test_a_motor_that_only_the_probe_shows_to_be_strong_is_ramped():
+    fitted = changed(BENCH, cart={"viscous_n_s_m": 90.0}, motor={"torque_n_m_a": 1.0})
+    fitted = changed(fitted, motor={"back_emf_v_s_rad": 0.0})
+    assert fitting.as_ramped(fitted, BENCH).ramped and not fitting.as_ramped(BENCH, BENCH)
 
 
 @pytest.mark.parametrize("rig", [STEPPER, GEARMOTOR], ids=lambda rig: rig.name)

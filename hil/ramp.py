@@ -83,7 +83,7 @@ def _lagged(values: Vector, step_s: float, lag_s: float) -> Vector:
 def _scaled(shape: Vector, speeds: Vector) -> tuple[float, float]:
     """What is left of `speeds` by the best multiple of `shape`, and that multiple."""
     gain = shape @ speeds / (shape @ shape or 1.0)
-    return np.sum((speeds - gain * shape) ** 2), gain
+    return float(np.sum((speeds - gain * shape) ** 2)), float(gain)
 
 
 class Ramp(Homing):

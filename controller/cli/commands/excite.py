@@ -11,7 +11,9 @@ def command(
     log: Annotated[Path, Option(help="The new log.")],
     plant: Plant = "cartpole",
     link: Annotated[str, Option(help="As for `upright run`.")] = "sim",
-    seconds: Annotated[float, Option(min=1, max=600, help="Stop after this long.")] = 60.0,
+    seconds: Annotated[
+        float, Option(min=1, max=600, help="Stop after driving for this long.")
+    ] = 60.0,
     strength: Annotated[float, Option(min=0.1, max=1, help="Scales the moves and noise.")] = 1.0,
     lockstep: Lockstep = False,
     seed: Seed = 0,

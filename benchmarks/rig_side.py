@@ -29,6 +29,12 @@ def daemon(policy, plant, pty):
     return start("run", "--plant", plant, "--link", pty, "--policy", policy, "--log", pty.parent)
 
 
+def armed():
+    """A stall while the processes start may have latched a fault."""
+    start("ctl", "reset").wait(30)
+    return start("ctl", "arm", "--unattended").wait(30) == 0
+
+
 def bare(plant, pty):
     return module("peers.serial_loop", plant, pty)
 
@@ -49,7 +55,7 @@ def timed(plant, seconds, policy=None):
         rig.stdout.readline()
         with ended(daemon(policy, plant, pty) if policy else bare(plant, pty)) as host:
             if policy:
-                eventually(lambda: start("ctl", "arm", "--unattended").wait() == 0, 300)
+                eventually(armed, 300)
             figures = json.loads(rig.communicate(timeout=seconds + 30)[0])
             if figures["commands"] * load_profile(str(plant)).period_s < 0.9 * seconds:
                 host.terminate()

@@ -31,7 +31,7 @@ class RehearsingPort(WrappedPort):
     def _write(self, data: bytes) -> None:
         self._port.write(data)
         # On a fast line the daemon's own rehearsal, before the poll, is recent enough.
-        self._due_us = self.now_us() + self._after_us if self._after_us > -LEAD_US / 2 else None
+        self._due_us = self.now_us() + self._after_us if self._after_us > 0 else None
 
     def _read(self, until_us: int) -> bytes:
         if self._due_us is not None and self._due_us < until_us:

@@ -211,7 +211,7 @@ class Daemon:
         machine = self._controller.machine
         rehearsals = [(pacing.LOGIC_NS, self._controller.rehearse)]
         if settings.link != "external" and self._link.shares_core:
-            rehearsals.append((pacing.LINK_NS, self._link.rehearse))
+            rehearsals.insert(0, (pacing.LINK_NS, self._link.rehearse))
             self._link.on_wake = self._controller.rehearse
         beats = pacing.wall_clock(period_s, rehearsals)
         for beat in pacing.lockstep() if settings.lockstep else beats:

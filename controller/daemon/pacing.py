@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 SPIN_NS = 700_000
 SPIN_SHARE = 0.2
 # What a rehearsal may take with cold caches: of the link, and of the decision logic.
-LINK_NS, LOGIC_NS = 380_000, 250_000
+LINK_NS, LOGIC_NS = 500_000, 200_000
 
 Beat = tuple[int, int, int, int]
 """The tick's number, its deadline, its start, and how many ticks were skipped just before it."""

@@ -10,7 +10,8 @@ from scipy.special import stdtrit
 from plant_sim.profile import CartPole
 
 # In the pole's time constants: a spell, and the start of it that is left to the swap's transient.
-SPELL, SETTLING = 36, 12
+# Shorter spells judge the recovery from the noise, and turn down policies that hunt less.
+SPELL, SETTLING = 60, 24
 # Each spell begins with noise for so long, at this share of the force limit. A rig that friction
 # holds still would show nothing of a policy, and the weakest would win. Less leaves it to chance
 # whether the cart and the pivot break loose, and noise throughout would hide the hunting.

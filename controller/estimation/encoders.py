@@ -28,6 +28,8 @@ HELD_RAD = math.radians(0.5)
 # A stepper has lost steps when the pole has not felt this much of the counted speed, as a share of
 # the speed √(g × length). No blow that the pole survives counts for as much.
 UNFELT_SHARE = 0.23
+# A belt's play can add this much to the cart's move between two samples.
+BLUR_M = 0.001
 
 
 class Tolerance(NamedTuple):
@@ -37,6 +39,8 @@ class Tolerance(NamedTuple):
     breakaway_n: float
     ghost_life_s: float
     unfelt_s: float  # the drift that a stepper's unfelt speed counts as; 0 on any other motor
+    blur_m: float  # of the cart's move between two samples
+    most_m_s2: float
 
 
 Slide = tuple[float, float]  # a distance and a speed
@@ -68,6 +72,8 @@ def tolerance_of(profile: CartPole) -> Tolerance:
         BREAKAWAY * actuator_of(profile).cart.dry_friction_n + BREAKAWAY_SHARE * limits.force_n,
         GHOST_LIFE / profile.fall_rate_hz,
         profile.motor.stepper * DRIFT_SHARE * cart_m / unfelt_m_s,
+        BLUR_M + 2 * sensors.cart_m_per_count + 8 * sensors.cart_noise_m,
+        limits.force_n / profile.cart.mass_kg,
     )
 
 
@@ -81,6 +87,25 @@ def _slide(model: Model, slide: Slide, force_n: float, friction_n: float, dt_s: 
     momentum = model.mass_kg * v_m_s + (force_n - clip(force_n, friction_n)) * dt_s
     v_m_s = momentum / (model.mass_kg + model.viscous_n_s_m * dt_s)
     return x_m + v_m_s * dt_s, v_m_s
+
+
+@inner
+def denied_speed(
+    tolerance: Tolerance, evidence: Evidence, before: Belief, after: Belief, reading: Reading
+) -> float:
+    """The speed that the cart's own encoder shows beyond the estimate's, and beyond all doubt.
+
+    A failing angle encoder drags the estimated speed with it before it is found out, and the brake
+    must not depend on that. A count that is slower than the estimate may be the one that fails.
+    """
+    dt_s = reading.dt_s
+    if reading.exact or dt_s <= 0:
+        return 0.0
+    measured_m_s = (reading.values[0] - evidence.last[0]) / dt_s
+    error_m_s = measured_m_s - (before.state[1] + after.state[1]) / 2
+    if error_m_s * measured_m_s <= 0:
+        return 0.0
+    return error_m_s - clip(error_m_s, tolerance.blur_m / dt_s + tolerance.most_m_s2 * dt_s / 4)
 
 
 @inner

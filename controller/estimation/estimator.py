@@ -3,7 +3,14 @@
 import math
 from typing import Any
 
-from controller.estimation.encoders import Evidence, Tolerance, no_evidence, tolerance_of, weigh
+from controller.estimation.encoders import (
+    Evidence,
+    Tolerance,
+    denied_speed,
+    no_evidence,
+    tolerance_of,
+    weigh,
+)
 from controller.estimation.kalman import (
     Belief,
     Kalman,
@@ -105,6 +112,8 @@ def _track(
     reading: Reading,
 ) -> Tracked:
     belief, innovation = step(kalman, before, forces, reading)
+    denied_m_s = denied_speed(tolerance, evidence, before, belief, reading)
     evidence, broken = weigh(kalman, tolerance, evidence, before, belief, reading, innovation)
-    seen = look_ahead(kalman, belief, forces)
+    x, v, theta, omega = look_ahead(kalman, belief, forces)
+    seen = x, v + denied_m_s, theta, omega
     return belief[:], evidence[:], seen, innovation, broken and not reading.exact

@@ -32,17 +32,17 @@ def gymnasium_steps(policy: Policy, steps: int) -> None:
         state = env.step(int(force > 0))[0]
 
 
-def main(seeds: int = 5) -> None:
+def main(seeds: int = 5, rival: list[str] = PEERS) -> None:
     with scratch() as folder:
         upright("train", "--out", folder / "warm-up")
-        ours, theirs = [], {name: [] for name in PEERS}
+        ours, theirs = [], {name: [] for name in rival}
         for seed in range(seeds):
             path = folder / f"{seed}.policy"
             run = upright("train", "--out", path, "--seed", seed)
             if upright("evaluate", path)["passed"] != 32:
                 raise SystemExit(f"seed {seed} does not hold the test starts")
             ours.append(run | {"act_us": act_us(load_policy(path))})
-            for name in PEERS:
+            for name in rival:
                 theirs[name].append(peer("learners", name, seed))
 
         def median(name: str, key: str) -> float:
@@ -57,7 +57,7 @@ def main(seeds: int = 5) -> None:
             ("CPU to 32/32", "cpu_s", "cpu_s", "s"),
             ("`policy.act`", "act_us", "predict_us", "µs"),
         ):
-            best = min(PEERS, key=lambda name, key=key: median(name, key))
+            best = min(rival, key=lambda name, key=key: median(name, key))
             figures = [run[our_key] for run in ours], [run[key] for run in theirs[best]]
             compare(f"{what}, beside {best.upper()}", *figures, unit)
 
@@ -66,7 +66,7 @@ def main(seeds: int = 5) -> None:
             figures = ([run[key] for run in side] for side in (ours, plain))
             compare(f"{what} to 32/32, beside least squares and Riccati", *figures, unit)
 
-        best = min(PEERS, key=lambda name: median(name, "cpu_s"))
+        best = min(rival, key=lambda name: median(name, "cpu_s"))
         whole = [
             (
                 wall_s(upright, "train", "--out", folder / f"again-{seed}", "--seed", seed),

@@ -1,3 +1,7 @@
+import json
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -10,7 +14,7 @@ from controller.simulation.margins import derive_margins
 from controller.simulation.rollout import loop_of, roll_out
 from plant_sim.errors import UprightError
 from plant_sim.profile_file import load_profile
-from testbed.harness import Rigged, cached_margins, changed
+from testbed.harness import Rigged, cached_margins, changed, environment
 from testbed.stress import CASES, assault
 
 CARTPOLE = load_profile("cartpole")
@@ -36,7 +40,13 @@ def test_good_policies_can_be_armed_at_every_test_start_and_hold_it(name):
 
 
 def test_margins_follow_the_stated_uncertainty():
-    exact, doubted = (cached_margins(CASES[case], "sim") for case in ("exact", "uncertain"))
+    # The search is chaotic in the last bit of its inputs, so it runs apart from all other tests.
+    program = (
+        "from testbed.stress import CASES; from controller.simulation.margins import margins_for\n"
+        "print([list(margins_for(CASES[case], 'sim')) for case in ('exact', 'uncertain')])"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program], env=environment())
+    exact, doubted = json.loads(printed)
     # Missed ticks alone cost an exact plant a little of its angle.
     assert exact[0] == 0.99 and exact[1] > 0.93 and exact[2] == 1 and max(doubted[:3]) < 0.93
 

@@ -10,6 +10,7 @@ import sys
 import termios
 import threading
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -60,6 +61,8 @@ def serial_monitor(device):
     with subprocess.Popen(["sleep", "999"], stdin=descriptor) as process:
         os.close(descriptor)
         try:
+            # Popen returns a moment before the kernel shows the new command line.
+            eventually(Path(f"/proc/{process.pid}/cmdline").read_bytes)
             yield f"`sleep 999` (pid {process.pid})"
         finally:
             process.kill()

@@ -187,18 +187,19 @@ class Ramp(Homing):
         speed_m_s_v, idle_v, lag_s = self._fit_speeds()
         motor_sign = 1 if speed_m_s_v > 0 else -1
         speed_m_s_v = abs(speed_m_s_v) * stretch
-        drag_n_s_m = (profile.cart.mass_kg + profile.pole.mass_kg) / lag_s
-        force_n_v = drag_n_s_m * speed_m_s_v
-        jog_v = self._speed_m_s / speed_m_s_v + SPARE_DUTY * profile.motor.supply_v
         self.least_n = self._least_strength_n(speed_m_s_v, idle_v)
-        jog_n = force_n_v * min(jog_v, self._limit_n - idle_v)
-        motor = by_force(profile.motor, force_n_v, 0.0, idle_v)
         if self._strong:
             # Its lag is too short to measure, so its strength is the draft's.
             force_n_v, drag_n_s_m = self._strong.force_n_v, 0.0
-            motor = by_force(motor, force_n_v, force_n_v / speed_m_s_v, idle_v)
+            motor = by_force(profile.motor, force_n_v, force_n_v / speed_m_s_v, idle_v)
             motor = replace(motor, delay_s=max(motor.delay_s, FIRST_DELAY_S))
             jog_n = MOST_HOMING_SHARE * self._strong.force_n(self._stall_v)
+        else:
+            drag_n_s_m = (profile.cart.mass_kg + profile.pole.mass_kg) / lag_s
+            force_n_v = drag_n_s_m * speed_m_s_v
+            motor = by_force(profile.motor, force_n_v, 0.0, idle_v)
+            jog_v = self._speed_m_s / speed_m_s_v + SPARE_DUTY * profile.motor.supply_v
+            jog_n = force_n_v * min(jog_v, self._limit_n - idle_v)
         # Only two signs matter. Reversing the third too would mirror the rig.
         motor = replace(motor, sign=1 if profile.motor.sign == motor_sign else -1)
         sensors = replace(

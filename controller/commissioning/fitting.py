@@ -126,7 +126,7 @@ def _weighed(fitted: CartPole, draft: CartPole) -> CartPole:
     motor = by_force(
         fitted.motor, _short(scale * fitted.motor.force_n_v), 0.0, fitted.motor.dead_band_v
     )
-    most_n = math.floor(100 * motor.force_n(motor.supply_v)) / 100
+    most_n = math.floor(100 * motor.most_n) / 100
     # A light cart under much drag hardly shows its mass, and so the motor's strength is in doubt.
     certain_n = ENVELOPE_N * (1 - SAFE_ERRORS * fitted.uncertainty.mass)
     certain_n = round(max(certain_n, motor.force_n(safe_v(draft))), 2)

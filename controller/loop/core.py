@@ -76,10 +76,8 @@ class Controller:
         self._last: Sample | None = None
         self._unfit = self.obstacle  # an obstacle that waiting will not remove
         self._homing_from = 0
-        self._stepper, self._steps_lost = (
-            isinstance(profile, CartPole) and profile.motor.stepper,
-            False,
-        )
+        self._stepper = isinstance(profile, CartPole) and profile.motor.stepper
+        self._steps_lost = False
         self._shown = (Mode.DISARMED, Fault.NONE)
 
     def sense(self, tick: int, sample: Sample | None) -> None:

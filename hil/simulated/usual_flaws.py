@@ -27,12 +27,8 @@ def with_flaws(
 ) -> tuple[Model, Flaws]:
     """The profile's rig with these multiples of the usual flaws. A flaw's own name beats ALL."""
     times = {name: multiples.get(name, multiples.get(ALL, 0.0)) for name in NAMES}
-    model, cart, motor, limits = (
-        model_of(profile, bare),
-        profile.cart,
-        profile.motor,
-        profile.limits,
-    )
+    model = model_of(profile, bare)
+    cart, motor, limits = profile.cart, profile.motor, profile.limits
     if model.top_speed_m_s:  # A ramp is not a force, so it has no dead band.
         times["dead-band"] = 0.0
     if motor.stepper:  # Its driver forces the current, which therefore does not lag.

@@ -1,5 +1,7 @@
 """The safety filter's margins, derived from a profile and its stated uncertainty."""
 
+import functools
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -23,6 +25,7 @@ TRIAL = 40.0  # in the pole's time constants
 AS5600_READ_S = 0.002  # on an Uno, between the time of a reading and its sending
 
 
+@functools.lru_cache
 def derive_margins(profile: CartPole, exact: bool, latency_s: float) -> Margins:
     """The shares of the travel, angle and force limits within which the filter plans.
 

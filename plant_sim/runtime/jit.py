@@ -71,6 +71,7 @@ def inner(function: F) -> F:
     return cast(F, numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function))
 
 
+@functools.cache
 def direct(compiled: F) -> F:
     """A kernel's entry point without numba's type dispatch, for calls made every tick.
 

@@ -1,6 +1,5 @@
 """The Python library, as its page shows it."""
 
-import functools
 import pydoc
 import re
 import subprocess
@@ -14,16 +13,9 @@ import controller
 from controller import UprightError, evaluate, load_profile, read_log, simulate
 from controller.logs.reader import Log
 from controller.policies.builtin import policy_for
-from controller.simulation.margins import derive_margins
 from testbed.harness import ROOT, Rigged, changed, environment
 
 BENCH = load_profile("bench")
-derive_once = functools.cache(derive_margins)
-
-
-@pytest.fixture(autouse=True)
-def _margins_derived_once(monkeypatch):
-    monkeypatch.setattr("controller.simulation.margins.derive_margins", derive_once)
 
 
 def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):

@@ -12,7 +12,7 @@ from plant_sim.runtime.jit import Matrix, State, Vector, inner, kernel
 
 # Nodes along the angle, the pole's momentum, the cart's speed and its position. Each count is odd,
 # so that the grid read backwards is its own mirror image.
-NODES = (73, 97, 11, 13)
+NODES = (49, 65, 9, 9)
 MOST_MOMENTUM = 3.2  # in fall rates
 # In the pole's time constants: one step, and the time left where nothing better is known.
 STEP, UNKNOWN = 0.3, 60.0
@@ -78,6 +78,29 @@ def _point(model: Model, state: State) -> State:
 
 
 @inner
+def _ends(model: Model, state: State, force_n: float, step_s: float) -> tuple[State, State, State]:
+    """The points that a step reaches under full force to the left, none, and full to the right."""
+    return (
+        _point(model, advance(model, state, -force_n, step_s)),
+        _point(model, advance(model, state, 0.0, step_s)),
+        _point(model, advance(model, state, force_n, step_s)),
+    )
+
+
+@inner
+def _between(ends: tuple[State, State, State], share: float, shift_m: float) -> State:
+    """The point that this share of full force reaches, from further along the track."""
+    left, idle, right = ends
+    full, share = right if share > 0 else left, abs(share)
+    return (
+        idle[0] + share * (full[0] - idle[0]),
+        idle[1] + share * (full[1] - idle[1]),
+        idle[2] + share * (full[2] - idle[2]),
+        idle[3] + share * (full[3] - idle[3]) + shift_m,
+    )
+
+
+@inner
 def _along(critic: Critic, axis: int, node: int) -> float:
     return critic.reach[axis] * (2 * node / (critic.nodes[axis] - 1) - 1)
 
@@ -135,10 +158,8 @@ def sweep(critic: Critic) -> float:
             momentum = momenta - 1 - n if angle > angles // 2 else momenta // 2 + n
             for speed in range(speeds):
                 state = _centred_state(critic, angle, momentum, speed)
-                # The motion does not depend on the position, so three steps serve every place.
-                left = _point(model, advance(model, state, -critic.force_n, critic.step_s))
-                idle = _point(model, advance(model, state, 0.0, critic.step_s))
-                right = _point(model, advance(model, state, critic.force_n, critic.step_s))
+                # The motion does not depend on the position, so this serves every place.
+                ends = _ends(model, state, critic.force_n, critic.step_s)
                 for place in range(places):
                     at = ((angle * momenta + momentum) * speeds + speed) * places + place
                     if times[at] == 0:
@@ -146,13 +167,7 @@ def sweep(critic: Critic) -> float:
                     x, best = reach[3] * (2 * place / (places - 1) - 1), UNKNOWN
                     low_n, high_n = -most_n[-1 - speed, -1 - place], most_n[speed, place]
                     for force_n in (low_n, 0.5 * (low_n + high_n), high_n):
-                        full, share = right if force_n > 0 else left, abs(force_n) / critic.force_n
-                        point = (
-                            idle[0] + share * (full[0] - idle[0]),
-                            idle[1] + share * (full[1] - idle[1]),
-                            idle[2] + share * (full[2] - idle[2]),
-                            idle[3] + share * (full[3] - idle[3]) + x,
-                        )
+                        point = _between(ends, force_n / critic.force_n, x)
                         best = min(best, STEP + _time_left(times, nodes, reach, point))
                     change += abs(best - times[at])
                     times[at] = times[-1 - at] = best
@@ -165,7 +180,8 @@ def times_after(critic: Critic, states: Matrix, shares: Vector) -> Matrix:
     model, found = critic.model, np.empty((len(states), len(shares)))
     for row in range(len(states)):
         state = states[row, 0], states[row, 1], states[row, 2], states[row, 3]
+        ends = _ends(model, state, critic.force_n, critic.step_s)
         for column, share in enumerate(shares):
-            point = _point(model, advance(model, state, share * critic.force_n, critic.step_s))
+            point = _between(ends, share, 0.0)
             found[row, column] = _time_left(critic.times, critic.nodes, critic.reach, point)
     return found

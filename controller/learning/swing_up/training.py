@@ -29,7 +29,7 @@ from plant_sim.profile import CartPole
 from plant_sim.runtime.jit import Matrix, Vector
 
 EXPERTS = 16
-SWEEPS, ROUNDS, EPISODES, ADAM_STEPS = 10, 16, 60, 1200
+SWEEPS, ROUNDS, EPISODES, ADAM_STEPS = 10, 16, 18, 1200
 STRAY_STATES = 600  # in each round
 KEPT_ROUNDS = 4
 JUDGING_STARTS = 20
@@ -66,10 +66,11 @@ def train(profile: CartPole, seed: int, experts: int = EXPERTS) -> Trained:
             states, plant_steps = np.vstack([states, visited]), plant_steps + len(visited)
         lessons.append(_lesson(critic, weights, states, rng))
         seen, stakes = map(np.vstack, zip(*lessons, strict=True))
+        order = rng.permutation(len(seen))
         done = stage / (ROUNDS - 1)
         slopes = stakes @ _slope_filter(WIDEST * (NARROWEST / WIDEST) ** done).T
         rates = RATE * (1 - 0.75 * done) * np.linspace(1, 0.1, ADAM_STEPS)
-        improve(weights, seen, slopes, rates, rng)
+        improve(weights, seen[order], slopes[order], rates)
     return Trained(Policy.build("swing-up", "swing", profile, weights, seed=seed), plant_steps)
 
 

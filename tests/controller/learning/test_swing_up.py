@@ -5,7 +5,7 @@ import pytest
 
 from controller import UprightError, evaluate, load_policy, load_profile, train
 from controller.learning.swing_up import training
-from controller.learning.swing_up.actor import SATURATION_PRICE, improve
+from controller.learning.swing_up.actor import BATCH, SATURATION_PRICE, improve
 from controller.policies.builtin import pid
 from controller.policies.laws import swing
 from controller.policies.policy import Policy
@@ -81,8 +81,8 @@ def test_the_actor_moves_each_weight_against_the_laws_own_gradient():
 
     nudges = 1e-6 * np.eye(len(weights))[swing.HEADER :]
     slopes = [loss(weights + nudge) - loss(weights - nudge) for nudge in nudges]
-    moved, seen = weights.copy(), swing.features_of(weights, np.array([state]))[1]
-    improve(moved, seen, np.ones((1, 9)), np.array([0.01]), rng)
+    moved, seen = weights.copy(), swing.features_of(weights, np.array([state] * BATCH))[1]
+    improve(moved, seen, np.ones((BATCH, 9)), np.array([0.01]))
     assert (weights - moved)[swing.HEADER :] == pytest.approx(0.01 * np.sign(slopes), rel=1e-3)
 
 

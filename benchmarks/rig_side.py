@@ -5,10 +5,11 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from functools import partial
+from statistics import fmean
 
 import typer
 
-from benchmarks.common import busy, compare, interleave, scratch, upright
+from benchmarks.common import busy, compare, interleave, row, scratch, upright
 from plant_sim.profile_file import load_profile, save_profile
 from testbed.harness import ROOT, changed, environment, eventually, start
 
@@ -29,8 +30,10 @@ def daemon(policy, plant, pty):
     return start("run", "--plant", plant, "--link", pty, "--policy", policy, "--log", pty.parent)
 
 
-def armed():
+def armed(host):
     """A stall while the processes start may have latched a fault."""
+    if host.poll() is not None:
+        raise SystemExit(f"the daemon has ended:\n{host.communicate()[1]}")
     start("ctl", "reset").wait(30)
     return start("ctl", "arm", "--unattended").wait(30) == 0
 
@@ -55,7 +58,7 @@ def timed(plant, seconds, policy=None):
         rig.stdout.readline()
         with ended(daemon(policy, plant, pty) if policy else bare(plant, pty)) as host:
             if policy:
-                eventually(armed, 300)
+                eventually(partial(armed, host), 300)
             figures = json.loads(rig.communicate(timeout=seconds + 30)[0])
             if figures["commands"] * load_profile(str(plant)).period_s < 0.9 * seconds:
                 host.terminate()
@@ -79,6 +82,8 @@ def main(seconds: float = 20, repeats: int = 5, baud: list[int] = BAUDS) -> None
                 for share in (50, 90, 99):
                     figures = ([run[f"{name}_p{share}"] for run in side] for side in runs.values())
                     compare(f"{what}, p{share}, at {rate:,} baud", *figures, "µs")
+            late = (f"{fmean(run['late'] for run in side):.2f}%" for side in runs.values())
+            row("Ticks left out, since the rig itself was late", *late, "")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ python -m benchmarks.stopwatch PROFILE PTY SECONDS
 import json
 import os
 import sys
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,8 @@ from plant_sim.runtime.signals import StopSignal
 SETTLE_S = 1.0
 # The rig stays awake for this long before it sends, so that its own wake-up is not timed.
 AWAKE_US = 150
+# A rig that sends a reading later than usual by this much was stalled itself, as no board would be.
+LATE_US = 100
 
 
 class TimedCable:
@@ -60,7 +63,7 @@ def off_beat_us(arrivals, period_s):
 
 
 def figures(cable, period_s):
-    """Quantiles, by name, of the ticks on which the motor was driven."""
+    """Quantiles, by name, of the ticks on which the motor was driven and the rig was on time."""
     sampled_us = {packet.seq: at for at, packet in packets_in(cable.sent, Reading)}
     polled_us = {packet.seq: at for at, packet in packets_in(cable.received, Poll)}
     commands = packets_in(cable.received, Command)
@@ -68,12 +71,14 @@ def figures(cable, period_s):
     driven = driven[round(SETTLE_S / period_s) :]
     if not driven:
         return {"commands": 0}
+    took_us = np.array([sampled_us[seq] - polled_us[seq] for _, seq in driven])
+    count, driven = len(driven), list(compress(driven, took_us < np.median(took_us) + LATE_US))
     times_us = {
         "answer": [at - sampled_us[seq] for at, seq in driven],
         "spread": off_beat_us(driven, period_s),
         "polls": off_beat_us([(polled_us[seq], seq) for _, seq in driven], period_s),
     }
-    return {"commands": len(driven)} | {
+    return {"commands": count, "late": 100 * (1 - len(driven) / count)} | {
         f"{name}_p{share}": np.percentile(values, share)
         for name, values in times_us.items()
         for share in (50, 90, 99)

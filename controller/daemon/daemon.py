@@ -213,6 +213,7 @@ class Daemon:
         if settings.link != "external" and self._link.shares_core:
             rehearsals.insert(0, (pacing.LINK_NS, self._link.rehearse))
             self._link.on_wake = self._controller.rehearse
+            self._link.nap_s = pacing.NAP_SHARE * period_s * (settings.link != "sim")
         beats = pacing.wall_clock(period_s, rehearsals)
         for beat in pacing.lockstep() if settings.lockstep else beats:
             self._cycle.tick(*beat)

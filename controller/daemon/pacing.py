@@ -8,6 +8,9 @@ SPIN_NS = 700_000
 SPIN_SHARE = 0.2
 # What a rehearsal may take with cold caches: of the link, and of the decision logic.
 LINK_NS, LOGIC_NS = 500_000, 200_000
+# After an action for a serial port the daemon sleeps for this share of a period. A terminal's bytes
+# may need a kernel worker of ordinary priority, which the daemon's bookkeeping would hold up.
+NAP_SHARE = 0.05
 
 Beat = tuple[int, int, int, int]
 """The tick's number, its deadline, its start, and how many ticks were skipped just before it."""

@@ -32,6 +32,7 @@ class SocketLink:
         )
         self._width = 0
         self.shares_core = os.sched_getscheduler(0) == os.SCHED_FIFO
+        self.nap_s = 0.0  # after each action
         self._heard_s = 0.0
         socket.router_mandatory = 1
         socket.rcvtimeo = self._wait_ms
@@ -56,7 +57,9 @@ class SocketLink:
 
     def flush(self) -> None:
         """Let the I/O thread, which has this thread's priority and core, take the action away."""
-        if self.shares_core:
+        if self.nap_s:
+            time.sleep(self.nap_s)
+        elif self.shares_core:
             os.sched_yield()
 
     def rehearse(self) -> None:

@@ -42,6 +42,7 @@ def command(
 
     stop = StopSignal()
     with stop.starting():  # Importing may compile kernels.
+        from hil.beat import OnTheBeat
         from hil.bridge import Bridge
         from hil.rehearsal import RehearsingPort
         from hil.simulated.boards import BOARDS, port_for, simulated_rig
@@ -75,6 +76,6 @@ def command(
                     raise UprightError(f"{port} is no emulator; a real rig is never armed unasked")
                 held = stack.enter_context(stoppable(serial, "bridge"))
                 bridge = Bridge(profile, RehearsingPort(held, profile, server.wake), simulated)
-                device = StopLatch(bridge, held)
+                device = OnTheBeat(StopLatch(bridge, held))
             bridge.connect()
         server.serve(device, stop)

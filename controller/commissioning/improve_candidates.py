@@ -22,7 +22,9 @@ from plant_sim.profile import CartPole
 KINDS = "pid-gain", "srv-moe"
 # A second search follows that of `train --from`. Its runs are long enough, in the pole's time
 # constants, for a cart to hunt, and it also moves the integrator, which feeds the hunting.
-HUNTING_SPAN, HUNTING_SPREAD = 160, (0.2, 0.3, 0.08, 0.1, 0.25, 0.01, 0.7)
+HUNTING_SPAN, HUNTING_SPREAD = 160, (0.2, 0.3, 0.08, 0.1, 0.25, 0.01, 0.7, 0.025)
+# It starts from this, since a band too narrow to let the rig come to rest shows no gain to follow.
+QUIETER = Adjustment(quiet=0.06)
 # The search's policy holds the cart too softly on most of the referee's tuning rigs, which have
 # flaws that no fit shows. So it is made firmer, if its expected cost grows by under this factor.
 FIRMER, MOST_FIRMER = Adjustment(overall=0.07, position=0.2, speed=0.03), 1.3
@@ -36,6 +38,7 @@ class Step(NamedTuple):
 # Large, since a trial of a few minutes cannot resolve a few percent of cost.
 _SIZES = {
     "stiffness": Adjustment(overall=0.2, position=0.3, integral=-0.5),
+    "quiet": Adjustment(quiet=0.04),
     "smoothing": Adjustment(smoothing=0.3),
     "overall": Adjustment(overall=0.3),
     "position": Adjustment(position=0.4),
@@ -73,8 +76,8 @@ class Model:
 
     def _best_from(self, learned: list[Policy]) -> Policy:
         profile, rigs = self._profile, self._study.ensemble.rigs[verdict.RIGS :]
-        best = search.choose(learned, rigs, profile, self._rng)
-        best = search.choose([best], rigs, profile, self._rng, HUNTING_SPAN, HUNTING_SPREAD)
+        quieter = adjust(search.choose(learned, rigs, profile, self._rng), QUIETER, profile)
+        best = search.choose([quieter], rigs, profile, self._rng, HUNTING_SPAN, HUNTING_SPREAD)
         firmer = adjust(best, FIRMER, profile)
         return firmer if self.ratio(firmer, best) < MOST_FIRMER else best
 

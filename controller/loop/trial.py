@@ -18,14 +18,13 @@ SPELL, SETTLING = 60, 24
 STIR, STIR_SHARE = 1.5, 0.3
 # After so many pairs of spells a candidate may be called better, each time on a share of the risk.
 LOOKS = (6, 10, 15, 22, 32)
-# From so many pairs on, a candidate is given up above this ratio; from the first look, above 1.
-PATIENCE, HOPELESS = 3, 1.5
-# At a later look, so is one whose mean gain is under this share of the gains' standard deviation:
-# the rest of the trial would hardly prove it.
-PROMISING = 0.3
+# From so many pairs on, a candidate is given up once its mean gain, with DOUBT standard errors
+# added, is under this share of the gains' standard deviation: the rest would hardly prove it. A
+# bare ratio would not do, since a spell's cost varies a hundredfold with whether the rig sticks.
+PATIENCE, DOUBT, PROMISING = 3, 2.0, 0.55
 # A candidate is dropped once its cost, smoothed over SMOOTHING time constants, is DROP times the
-# incumbent's peak. A rig that sticks may cost nothing, so that is at least a share of the worst.
-SMOOTHING, DROP, LEAST_PEAK = 8, 3.0, 5e-4
+# incumbent's peak. That is at least a share of the worst, which leaves room for a stir's own cost.
+SMOOTHING, DROP, LEAST_PEAK = 8, 3.0, 3e-3
 # The chance that a policy which is no better is called better.
 RISK = 0.05
 
@@ -136,11 +135,12 @@ class Trial:
 
     def _judge(self) -> None:
         report = self.report()
-        pairs, ratio, high = report.pairs, report.ratio or 0.0, report.ratio_high
-        gain = (report.incumbent_cost or 0.0) - (report.cost or 0.0)
+        pairs, high = report.pairs, report.ratio_high
+        if pairs < PATIENCE:
+            return
+        gain = statistics.fmean(theirs - ours for ours, theirs in self._pairs)
+        least_gain = (PROMISING - DOUBT / math.sqrt(pairs)) * self._scatter()
         if pairs in LOOKS and high is not None and high < 1:
             self.end("better")
-        elif ratio > (HOPELESS if pairs < LOOKS[0] else 1):
-            self.end("worse")
-        elif pairs == LOOKS[-1] or (pairs in LOOKS[1:] and gain <= PROMISING * self._scatter()):
-            self.end("undecided")
+        elif pairs == LOOKS[-1] or gain <= least_gain:
+            self.end("worse" if gain < 0 else "undecided")

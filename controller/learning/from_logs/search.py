@@ -36,6 +36,7 @@ class Adjustment(NamedTuple):
     smoothing: float = 0.0  # the share of the last force that is kept; below zero, a lead
     push: float = 0.0  # against dry friction, as a share of the force limit
     integral: float = 0.0  # the logarithm of a factor on the integrator's rate
+    quiet: float = 0.0  # on the force below which a PID gives none, as a share of the force limit
 
     @property
     def factors(self) -> Vector:
@@ -109,11 +110,12 @@ def _mixture(weights: Vector, by: Adjustment, profile: CartPole) -> Vector:
 
 
 def _pid(weights: Vector, by: Adjustment, profile: CartPole) -> Vector:
-    gains, smoothing = np.split(weights, [pid.SMOOTHING])
+    gains, smoothing, quiet = np.split(weights, [pid.SMOOTHING, pid.QUIET_N])
     gains[[pid.K_P, pid.LEAN_RAD_M, pid.LEAN_RAD_S_M, pid.K_D, pid.K_I]] *= np.exp(
         [by.overall, by.position, by.speed, by.spin, by.integral]
     )
-    return np.append(gains, by.kept + (1 - by.kept) * smoothing.sum())
+    quiet_n = max(0.0, quiet.sum() + by.quiet * profile.limits.force_n)
+    return np.append(gains, [by.kept + (1 - by.kept) * smoothing.sum(), quiet_n])
 
 
 ADJUSTERS: dict[str, Callable[[Vector, Adjustment, CartPole], Vector]] = {

@@ -8,14 +8,15 @@ from controller.policies.law import GAIN_D, GAIN_I, GAIN_P, PRIVATE
 from plant_sim.runtime.jit import State, Vector, inner, kernel
 
 K_P, K_I, K_D, LEAN_RAD_M, LEAN_RAD_S_M, PERIOD_S, WEIGHTS = range(7)
-# One more weight may follow: the share of the last force that is kept, which is a low-pass filter.
-SMOOTHING = WEIGHTS
+# Two more weights may follow. One is the share of the last force that is kept, a low-pass filter.
+# Below the other no force is given: friction can then hold the rig, with no chatter and no wind-up.
+SMOOTHING, QUIET_N, MOST_WEIGHTS = range(WEIGHTS, WEIGHTS + 3)
 OUTPUT, ERROR, SLOPE, MEMORY = range(PRIVATE, PRIVATE + 4)
 
 
 def memory_size(weights: Vector) -> int:
-    if len(weights) not in (WEIGHTS, SMOOTHING + 1):
-        raise ValueError(f"a PID has {WEIGHTS} weights, or {SMOOTHING + 1}")
+    if not WEIGHTS <= len(weights) <= MOST_WEIGHTS:
+        raise ValueError(f"a PID has {WEIGHTS} to {MOST_WEIGHTS} weights")
     return MEMORY
 
 
@@ -47,5 +48,7 @@ def cascade(
 def act(weights: Vector, memory: Vector, state: State, applied: float) -> float:
     force_n = cascade(weights, memory, state, applied, weights[K_P], weights[K_D])
     if len(weights) > SMOOTHING:
-        return force_n + weights[SMOOTHING] * (applied - force_n)
+        force_n += weights[SMOOTHING] * (applied - force_n)
+    if len(weights) > QUIET_N and abs(force_n) < weights[QUIET_N]:
+        return 0.0
     return force_n

@@ -1,4 +1,4 @@
-"""`make bench`: every comparison with a peer, as one table."""
+"""`make bench`: the timed comparisons with peers, as one table."""
 
 import subprocess
 import sys
@@ -7,5 +7,5 @@ from benchmarks.common import row
 
 row("What", "upright", "Peer", "Ratio")
 row(*["---"] * 4)
-for name in ("rig_side", "timing", "learners", "reading"):
-    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
+for line in ("rig_side", "timing", "learners", "swing_up peers"):
+    subprocess.run([sys.executable, "-m", *f"benchmarks.{line}".split()], check=True)

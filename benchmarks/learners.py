@@ -14,7 +14,7 @@ from controller.policies.policy import Policy
 from controller.simulation.rollout import loop_of, roll_out
 from plant_sim.profile_file import load_profile
 
-PEERS = ("ars", "ppo", "sac")
+PEERS = ("ars", "ppo", "sac")  # The first is the best on this task.
 
 
 def act_us(policy: Policy) -> float:
@@ -32,7 +32,7 @@ def gymnasium_steps(policy: Policy, steps: int) -> None:
         state = env.step(int(force > 0))[0]
 
 
-def main(seeds: int = 5, rival: list[str] = PEERS) -> None:
+def main(seeds: int = 5, rival: list[str] = PEERS[:1]) -> None:
     with scratch() as folder:
         upright("train", "--out", folder / "warm-up")
         ours, theirs = [], {name: [] for name in rival}

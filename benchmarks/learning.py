@@ -1,4 +1,4 @@
-"""The multi-seed figures of docs/learning.md and docs/recordings.md.
+"""Learning and identification from many seeds, on upright's own simulator.
 
     python -m benchmarks.learning [online] [cartpole] [bench] [detuned] [rigs] [identify] [SEEDS]
 

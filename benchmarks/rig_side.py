@@ -66,7 +66,7 @@ def timed(plant, seconds, policy=None):
     return figures
 
 
-def main(seconds: float = 20, repeats: int = 5, baud: list[int] = BAUDS) -> None:
+def main(seconds: float = 15, repeats: int = 5, baud: list[int] = BAUDS) -> None:
     with scratch() as folder:
         policy, plant = folder / "bench.policy", folder / "bench.toml"
         upright("train", "--plant", "bench", "--out", policy)

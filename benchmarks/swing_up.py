@@ -10,20 +10,20 @@ from typing import NamedTuple
 
 import typer
 
-from benchmarks.common import peer, row, scratch
+from benchmarks.common import compare, peer, row, scratch
 from controller import evaluate, identify
 from controller.identification.excitation import excitation
 from controller.learning.swing_up.training import train
 from controller.safety.states import Fault, Mode
 from controller.simulation.swing_policies import energy
-from controller.simulation.swing_trials import HOLD_S
+from controller.simulation.swing_trials import HOLD_S, guarded_loop
 from plant_sim.errors import UprightError
 from plant_sim.profile_file import load_profile
 from referee.rigs import REPORT_SEEDS, TUNING_SEEDS, draw
 from testbed.harness import Rigged
 from testbed.refereed import make_log, profile_for, refereed
 
-PEER_CAP = 26  # times upright's CPU
+PEER_CAP = 100  # times upright's CPU
 
 app = typer.Typer(help=__doc__)
 
@@ -58,9 +58,9 @@ def cell(trials):
     return f"{passed} of {len(trials)}, {median_s(trials):.2f} s"
 
 
-def timed(profile):
+def timed(profile, seed=0):
     began_s = time.process_time()
-    return train(profile, 0).policy, time.process_time() - began_s
+    return train(profile, seed).policy, time.process_time() - began_s
 
 
 def seeds_of(text, report):
@@ -149,15 +149,26 @@ def _count(name, trials):
 
 
 @app.command()
-def peers() -> None:
-    """stable-baselines3 on `bench`, with one seed, and stopped at PEER_CAP times upright's CPU."""
-    policy, cpu_s = timed(load_profile("bench"))
-    row("Learner", "CPU", "Held-out starts", "Median")
-    score = evaluate(policy, "bench")
-    row("upright", f"{cpu_s:.1f} s", score.passed, f"{score.median_s:.2f} s")
+def peers(seeds: int = 3) -> None:
+    """stable-baselines3 on `bench`, until it swings as fast as upright or reaches PEER_CAP.
+
+    Each is given the safety filter ready-made.
+    """
+    guarded_loop(bench := load_profile("bench"))
+    ours = [timed(bench, seed) for seed in range(seeds)]
+    scores = [evaluate(policy, bench) for policy, _ in ours]
+    if any(score.passed < score.starts for score in scores):
+        raise SystemExit(f"upright does not pass every start: {scores}")
+    cpu_s = [each for _, each in ours]
+    goal_s = statistics.median(score.median_s for score in scores)
+    cap_s = PEER_CAP * statistics.median(cpu_s)
     for name in ("ppo", "sac"):
-        for check in peer("swing_up", name, PEER_CAP * cpu_s)["checks"]:
-            row(name, f"{check['cpu_s']:.0f} s", check["passed"], f"{check['median_s']:.2f} s")
+        runs = [peer("swing_up", name, seed, cap_s, goal_s) for seed in range(seeds)]
+        matched = f"{sum(run['matched'] for run in runs)} of {seeds} seeds get there"
+        what = f"CPU to a {goal_s:.2f} s swing-up, beside {name.upper()} ({matched})"
+        compare(what, cpu_s, [run["cpu_s"] for run in runs], "s")
+        what = f"CPU to any swing-up from every start, beside {name.upper()}"
+        compare(what, cpu_s, [run["passing_s"] for run in runs], "s")
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def fastest_rate(folder: Path, seconds: float) -> None:
     row("Fastest rate held", f"{held:,} Hz", "", "")
 
 
-def main(seconds: float = 15, repeats: int = 3, rate_seconds: float = 60) -> None:
+def main(seconds: float = 10, repeats: int = 3, rate_seconds: float = 30) -> None:
     with scratch() as folder:
         policy = folder / "pole.policy"
         upright("train", "--out", policy)

@@ -1,4 +1,4 @@
-"""stable-baselines3 on `bench`'s swing-up: `-m benchmarks.peers.swing_up NAME CPU_SECONDS`.
+"""stable-baselines3 swings `bench` up: `-m benchmarks.peers.swing_up NAME SEED CAP_S GOAL_S`.
 
 It gets upright's compiled plants, starts, cart filter, catch, features and mirror, and also the
 true state and a shaped reward. The time spent checking is not counted against it.
@@ -29,7 +29,8 @@ LOOP = swing_trials.guarded_loop(BENCH)
 PLANTS = swing_trials.possible_loops(BENCH, LOOP, EPISODES, np.random.default_rng(0))
 SCALES = np.array([LOOP.force_n, LOOP.travel_m, 0.4, BENCH.fall_rate_hz])
 REPEAT = 2  # periods to an action, which is about the critic's step
-CHECKS = 10
+# It is checked first after so much CPU, and then whenever that has grown by this factor.
+FIRST_CHECK_S, GROWTH = 1.0, 1.15
 CATCH_REWARD, ENERGY_REWARD, STEP_PRICE = 10.0, 5.0, 0.05
 
 torch.set_num_threads(1)
@@ -72,12 +73,12 @@ class Swinging(gymnasium.Env):
         return self.seen, float(reward - STEP_PRICE), caught or spun, False, {}
 
 
-def build(name):
+def build(name, seed):
     steps = round(EPISODE / BENCH.fall_rate_hz / BENCH.period_s / REPEAT)
-    envs = make_vec_env(lambda: gymnasium.wrappers.TimeLimit(Swinging(), steps), 16, 0)
+    envs = make_vec_env(lambda: gymnasium.wrappers.TimeLimit(Swinging(), steps), 16, seed)
     if name == "ppo":
-        return PPO("MlpPolicy", envs, 1e-3, n_steps=128, batch_size=256, seed=0)
-    return SAC("MlpPolicy", envs, 3e-3, seed=0, policy_kwargs={"net_arch": [64, 64]})
+        return PPO("MlpPolicy", envs, 1e-3, n_steps=128, batch_size=256, seed=seed)
+    return SAC("MlpPolicy", envs, 3e-3, seed=seed, policy_kwargs={"net_arch": [64, 64]})
 
 
 def score(model):
@@ -87,18 +88,23 @@ def score(model):
 
     trials = [(LOOP, start) for start in swing_trials.held_out_hanging_starts(BENCH)]
     with as_policy(force_n) as policy:
-        return swing_trials.swing_score(BENCH, policy, trials)._asdict()
+        return swing_trials.swing_score(BENCH, policy, trials)
 
 
-def main(name, cap_s):
-    model, cpu_s, checks = build(name), 0.0, []
-    for until_s in np.linspace(0, float(cap_s), CHECKS + 1)[1:]:
+def main(name, seed, cap_s, goal_s):
+    """The CPU until it first passes every start, and until it also has the goal's median time."""
+    model, cap_s = build(name, int(seed)), float(cap_s)
+    cpu_s, passing_s, matched = 0.0, math.inf, False
+    while cpu_s < cap_s and not matched:
+        until_s = min(cap_s, max(FIRST_CHECK_S, GROWTH * cpu_s))
         while cpu_s < until_s:
             started_s = time.process_time()
             model.learn(2048, reset_num_timesteps=False)
             cpu_s += time.process_time() - started_s
-        checks.append({"cpu_s": cpu_s, "steps": model.num_timesteps} | score(model))
-    print(json.dumps({"checks": checks}))
+        passed, starts, median_s = score(model)
+        if passed == starts:
+            passing_s, matched = min(passing_s, cpu_s), median_s <= float(goal_s)
+    print(json.dumps({"cpu_s": cpu_s, "passing_s": min(passing_s, cpu_s), "matched": matched}))
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ class Verdict(NamedTuple):
             return "no model of these logs predicts what the rig did, so no policy can be judged"
         words = {
             "better": "better than",
-            "same": "no better than",
+            "same": "about the same as",
             "worse": "WORSE than",
             "unverified": "perhaps worse than",
         }

@@ -114,7 +114,7 @@ def test_an_offset_pushes_lost_frames_and_a_wrong_profile_are_survived(tmp_path,
 @pytest.mark.parametrize(
     ("factors", "word", "phrase"),
     [
-        ((1, 1, 1, 1), "same", "no better than lqr: 1.00"),
+        ((1, 1, 1, 1), "same", "about the same as lqr: 1.00"),
         ((1, 0.75, 1, 1), "worse", "WORSE than lqr"),
         ((1, 0.3, 1, 1), "falls", "expected to fall"),
     ],

@@ -21,6 +21,8 @@ from plant_sim.profile_file import load_profile
 
 
 def spread(values: list[float]) -> str:
+    if not values:
+        return "none"
     return "median {1:.4g} ({0:.4g} to {2:.4g})".format(*np.percentile(values, [0, 50, 100]))
 
 

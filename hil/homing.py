@@ -138,8 +138,8 @@ class Homing:
             if abs(self._x - began_m) > NUDGE_M + self._blur_m + 2 * self._recoil_m_rad * swung_rad:
                 when = "with the motor shorted" if force_n is None else "at zero command"
                 raise HomingFailed(
-                    f"the cart moves {when}, so the driver is miswired unless something pushed it; "
-                    f"{_MISWIRED}"
+                    f"the cart moves {when}, so the driver is miswired, unless a push, a slope or "
+                    f"a cable moved it; {_MISWIRED}"
                 )
 
     def _find_rest(self) -> Routine[float]:

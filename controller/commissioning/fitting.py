@@ -16,6 +16,7 @@ from controller.identification.profiles import LEAST_UNCERTAINTY, fitted_profile
 from hil.packets import Reading
 from hil.ramp import FIRST_DELAY_S, by_force
 from hil.units import Zero
+from plant_sim.errors import UprightError
 from plant_sim.profile import ENVELOPE_N, Cart, CartPole
 
 Spells = Sequence[Sequence[Reading]]
@@ -138,7 +139,13 @@ def _weighed(fitted: CartPole, draft: CartPole) -> CartPole:
     limits = replace(draft.limits, force_n=force_n, homing_share=round(share, 2))
     doubt = fitted.uncertainty
     doubt = replace(doubt, friction=_short(max(LEAST_UNCERTAINTY, FRICTION_DOUBT * doubt.friction)))
-    return replace(fitted, cart=cart, pole=pole, motor=motor, limits=limits, uncertainty=doubt)
+    try:
+        return replace(fitted, cart=cart, pole=pole, motor=motor, limits=limits, uncertainty=doubt)
+    except ValueError as error:
+        raise UprightError(
+            f"the motion and the given masses make no possible rig ({error}); check --pole-kg, "
+            "and that --cart-kg includes the rotor's inertia"
+        ) from None
 
 
 def _short(value: float) -> float:

@@ -63,8 +63,8 @@ class HangingStages:
         if unforeseen and not draft.ramped and motor.command == "auto":
             raise UprightError(
                 f"the motor seems to pull with {ramp.least_n:.0f} N or more, too much to measure "
-                "safely; give its data sheet's constants in a draft with --plant. If the draft "
-                'has them already, set its motor.command to "voltage"'
+                "safely, or else the belt is slack; tighten that, or give the motor's constants "
+                'in a draft with --plant. If it has them already, set motor.command to "voltage"'
             )
         return rough, ramp.hanging_count
 

@@ -60,22 +60,23 @@ class Learner:
     def _round(self) -> None:
         trials = self.progress.trials
         model = self._explore() if self._rig.logged else None
-        if model:
-            self._try_learned(model)
-        else:
+        if not model:
             self._try_built_in()
+        elif self._learned_wins(model):
+            return  # A log of the winner teaches more than steps would.
         for step in STEPS:
             self._follow(step, model)
         vain = self.progress.failures
         if vain >= len(STEPS) or self.progress.trials == trials:
             self._do(Order("explore", seconds=min(REST_S * (1 + vain), MOST_REST_S)))
 
-    def _try_learned(self, model: Model) -> None:
+    def _learned_wins(self, model: Model) -> bool:
         """Up to the first that wins, since the others of one model are seldom much better."""
         for candidate in model.candidates():
             promising = model.ratio(candidate, self._incumbent()) < MOST_EXPECTED
             if promising and self._wins(candidate, "model"):
-                return
+                return True
+        return False
 
     def _try_built_in(self) -> None:
         """With no model, steps alone would take long to mend a policy that is far off."""

@@ -29,7 +29,8 @@ from plant_sim.runtime.text import printable
 
 FIRST_SAMPLES_S = 0.1
 # A pole that is let go nearer to upright than this may stay there, on its pivot's friction.
-TIPPED_RAD, TIPPING_S = math.radians(1.5), 2.0
+# The filter may not allow so much, so after TIPPING_S half of it must do.
+TIPPED_RAD, TIPPING_S = math.radians(1.5), 1.0
 FALLING_S, LOWERING_S = 4.0, 15.0
 CALM_RAD = math.radians(10)
 # The lowering policy: its push fades from a swing of about 20° down, and moves the cart over this
@@ -137,7 +138,8 @@ class ProvingRun:
         controller, machine = self._controller, self._machine
         # The filter keeps this policy from doing more than tip the pole.
         controller.command("load", "lowering", self._lowering)
-        yield from self._until(self._tipped, TIPPING_S)
+        yield from self._until(lambda: self._tipped(TIPPED_RAD), TIPPING_S)
+        yield from self._until(lambda: self._tipped(TIPPED_RAD / 2), 2 * TIPPING_S)
         self._check_rig()
         controller.command("disarm")
         controller.command("reset")
@@ -156,8 +158,8 @@ class ProvingRun:
                 return
             yield
 
-    def _tipped(self) -> bool:
-        return self._machine.mode is not Mode.ARMED or abs(self._controller.state[2]) > TIPPED_RAD
+    def _tipped(self, angle_rad: float) -> bool:
+        return self._machine.mode is not Mode.ARMED or abs(self._controller.state[2]) > angle_rad
 
     def _calm(self) -> bool:
         _, _, theta, omega = self._controller.state

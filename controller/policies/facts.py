@@ -121,6 +121,11 @@ def _pid(policy: Policy) -> Facts:
     return {"pid": _named(names, policy.weights[: pid.PERIOD_S])}
 
 
+def _whole_pid(policy: Policy) -> Facts:
+    shaping = _named(("smoothing", "quiet_n"), policy.weights[pid.SMOOTHING :])
+    return _pid(policy) | ({"output": shaping} if shaping else {})
+
+
 def _docking(policy: Policy) -> Facts:
     names = "k_p", "k_i", "k_d", "look_ahead_m", "hitch_per_heading", "max_hitch_rad"
     return {"pid": _named(names, policy.weights[: docking.WEIGHTS])}
@@ -242,7 +247,7 @@ _READERS: dict[str, Callable[[Policy], Facts]] = {
     "integrating": _integrating,
     "linear": _linear,
     "mixture": _mixture,
-    "pid": _pid,
+    "pid": _whole_pid,
     "predictions": _predictions,
     "srv": _srv,
     "stress": _stress,

@@ -1,4 +1,4 @@
-"""Each flaw does what docs/referee.md says, by figures worked out from the rig's constants."""
+"""Each flaw does what referee/rigs.py says, by figures worked out from the rig's constants."""
 
 import math
 from dataclasses import replace

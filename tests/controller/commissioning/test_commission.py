@@ -1,3 +1,4 @@
+import math
 import os
 import signal
 import time
@@ -9,6 +10,7 @@ from unittest import mock
 import pytest
 
 from controller import load_policy, load_profile, read_log
+from controller.cli.commands.commission import report_page
 from controller.commissioning import fitting, results
 from controller.commissioning.draft import draft_of
 from controller.commissioning.hanging import HangingStages
@@ -82,6 +84,14 @@ def test_the_files_are_those_that_balanced_and_the_pole_ends_hanging(demo, cli):
     }
 
 
+def test_a_pole_that_its_pivot_could_hold_upright_is_let_down_too(tmp_path):
+    """On this rig the filter does not let the pole tip as far as usual."""
+    rig = unknown_rig(1000128)
+    port, world, _ = hanging_port(rig, 1000128)
+    commission(draft_of(BENCH, *four_numbers(rig)), "emulator", port, tmp_path, report_page, 0)
+    assert math.cos(world.truth[2]) < -0.9
+
+
 def test_a_name_stays_text_in_the_commented_profile(tmp_path):
     profile = changed(BENCH, name='[motor] sign = "#\u2028')
     results.save_profile(tmp_path, profile, results.UNPROVEN)
@@ -115,6 +125,11 @@ def test_the_force_limit_leaves_room_for_the_error_of_the_motors_strength(error,
 def test_the_force_limit_holds_by_the_drafts_motor_too():
     draft = changed(BENCH, motor={"resistance_ohm": BENCH.motor.resistance_ohm / 2})
     assert fitting._weighed(BENCH, draft).limits.force_n == 5.0
+
+
+def test_a_fit_that_finds_next_to_no_mass_is_refused_in_words():
+    with pytest.raises(UprightError, match=r"no possible rig .* --cart-kg"):
+        fitting._weighed(changed(BENCH, cart={"mass_kg": 0.01}), BENCH)
 
 
 def test_an_absolute_sensor_keeps_the_scale_that_was_flashed():

@@ -15,7 +15,7 @@ from controller.commissioning.improve_progress import Progress
 from controller.daemon import operator_client
 from controller.daemon.learner import resumed
 from controller.daemon.settings import Settings
-from controller.learning.from_logs.search import Adjustment
+from controller.learning.from_logs.search import Adjustment, adjust
 from controller.logs.reader import Log
 from controller.loop import trial
 from controller.loop.replay import Replay, compare
@@ -49,9 +49,8 @@ def brief(monkeypatch):
 
 def test_a_policy_learned_from_the_log_is_promoted_and_kept(brief, tmp_path, monkeypatch):
     monkeypatch.setattr(improve_candidates, "KINDS", ("pid-gain",))
-    # The model expects this step to chatter, so the rig is spared it.
-    monkeypatch.setattr(STEPS, [Step("wild", Adjustment(overall=1.5))])
     rig = improve(Rigged(BENCH, policy=NERVOUS), tmp_path, 80)
+    assert rig.cycle.experiments.status()["experiment"] == "exploring"  # with the winner
     [point] = curve(tmp_path)
     assert (point["source"], point["outcome"]) == ("model", "better")
     assert float(point["ratio"]) < 0.5 and float(point["confidence"]) == 1 - RISK / 2
@@ -59,6 +58,24 @@ def test_a_policy_learned_from_the_log_is_promoted_and_kept(brief, tmp_path, mon
         assert load_policy(tmp_path / f"{name}.policy").stored == rig.controller.policy.stored
     assert rig.cycle.experiments.promotions == 1 and not rig.stats.trips
     assert compare(Replay(Log(rig.save(tmp_path / "a.log")))).mismatches == 0
+
+
+def test_the_rig_is_spared_a_step_that_the_model_expects_to_chatter(tmp_path, monkeypatch):
+    monkeypatch.setattr(improve_candidates, "KINDS", ())
+    monkeypatch.setattr(STEPS, [Step("wild", Adjustment(overall=1.5))])
+    rig = improve(Rigged(BENCH), tmp_path, 42)
+    assert rig.cycle.experiments.status()["experiment"] == "resting"
+
+
+def test_a_quiet_pid_gives_no_small_force_and_any_other_unchanged():
+    plain = pid(BENCH)
+    quiet = adjust(plain, Adjustment(quiet=0.1), BENCH)
+    small, large = (0.0, 0.0, 0.001, 0.0), (0.0, 0.0, 0.02, 0.0)
+    assert 0 < plain.act(small) < 0.1 * BENCH.limits.force_n and quiet.act(small) == 0
+    plain.reset()
+    quiet.reset()
+    assert quiet.act(large) == plain.act(large) > 0.1 * BENCH.limits.force_n
+    assert adjust(quiet, Adjustment(quiet=-0.5), BENCH).act(small) > 0
 
 
 def test_measured_costs_alone_improve_a_policy_that_the_operator_loads(

@@ -1,6 +1,6 @@
 """Measured trials: their statistics on made-up costs, and their spells on the daemon's logic."""
 
-from itertools import cycle
+from itertools import chain, cycle
 
 import numpy as np
 import pytest
@@ -57,6 +57,13 @@ def test_costs_of_a_rig_that_either_sticks_or_hunts(ratio, least, most):
     assert least <= np.mean([report.outcome == "better" for report in reports]) <= most
     bounds = [report.ratio_high for report in reports if report.ratio_high]
     assert np.mean(np.array(bounds) < ratio) <= RISK
+
+
+def test_a_rig_that_happens_to_stick_under_the_incumbent_at_first_does_not_end_the_trial():
+    theirs = chain([1e-4] * 4, cycle([0.004, 0.005]))
+    ours = chain([0.003, 1e-5, 1e-5], cycle([0.001]))
+    report = made_up(lambda trying, _: next(ours if trying else theirs))
+    assert report.outcome == "better"
 
 
 def test_rare_bursts_count_in_full():

@@ -35,6 +35,15 @@ def test_shares_are_the_experts_parts_in_the_action(cli):
     assert shown == pytest.approx(shares.mean(axis=0), abs=0.02)
 
 
+def test_a_pids_smoothing_and_quiet_band_are_shown(cli, tmp_path):
+    weights = np.append(policy_for("pid", BENCH).weights[:6], [0.25, 0.5])
+    Policy.build("pid", "pid", BENCH, weights).save(tmp_path / "a.policy")
+    assert cli.json("inspect", tmp_path / "a.policy")["output"] == {
+        "smoothing": 0.25,
+        "quiet_n": 0.5,
+    }
+
+
 def test_experts_with_one_gate_share_by_their_curvature():
     gains, values = np.arange(8.0).reshape(2, 4), np.zeros((2, 4, 4))
     weights = mixture.pack(np.array([1, 1, 1, 0]), np.zeros((2, 4)), gains, [1, 3], values)

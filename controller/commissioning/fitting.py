@@ -14,10 +14,10 @@ from controller.identification.identify import identify
 from controller.identification.model import parameters_of
 from controller.identification.profiles import LEAST_UNCERTAINTY, fitted_profile
 from hil.packets import Reading
-from hil.ramp import FIRST_DELAY_S, by_force
+from hil.ramp import FIRST_DELAY_S, LEAST_LAG_S, SPARE_DUTY, by_force
 from hil.units import Zero
 from plant_sim.errors import UprightError
-from plant_sim.profile import ENVELOPE_N, Cart, CartPole
+from plant_sim.profile import ENVELOPE_N, MOST_HOMING_SHARE, Cart, CartPole
 
 Spells = Sequence[Sequence[Reading]]
 
@@ -129,13 +129,17 @@ def _weighed(fitted: CartPole, draft: CartPole) -> CartPole:
     )
     most_n = math.floor(100 * motor.most_n) / 100
     # A light cart under much drag hardly shows its mass, and so the motor's strength is in doubt.
-    certain_n = ENVELOPE_N * (1 - SAFE_ERRORS * fitted.uncertainty.mass)
+    # The lags of the current and the belt pass for mass too, and no standard error shows that.
+    lagging = LEAST_LAG_S * cart.viscous_n_s_m / cart.mass_kg
+    certain_n = ENVELOPE_N * (1 - max(SAFE_ERRORS * fitted.uncertainty.mass, lagging))
     certain_n = round(max(certain_n, motor.force_n(safe_v(draft))), 2)
     # The draft's motor is a second scale, which owes nothing to the cart's mass.
     drafted_n = round(ENVELOPE_N * motor.force_n_v / draft.motor.force_n_v, 2)
     force_n = min(MOST_FORCE_N, certain_n, drafted_n, draft.limits.force_n, most_n)
     sliding_n = cart.dry_friction_n + abs(cart.constant_force_n)
-    share = min(0.5, max(draft.limits.homing_share, HOMING_RESERVE * sliding_n / force_n))
+    # Friction can pass for the dead band, so the duty that the first homing had spare is kept too.
+    spare_n = max(HOMING_RESERVE * sliding_n, SPARE_DUTY * motor.supply_v * motor.force_n_v)
+    share = min(MOST_HOMING_SHARE, max(draft.limits.homing_share, spare_n / force_n))
     limits = replace(draft.limits, force_n=force_n, homing_share=round(share, 2))
     doubt = fitted.uncertainty
     doubt = replace(doubt, friction=_short(max(LEAST_UNCERTAINTY, FRICTION_DOUBT * doubt.friction)))

@@ -54,7 +54,6 @@ class ProvingRun:
         self.seen: list[Reading] = []
         self.balanced_s = 0.0
         self.swing_s: float | None = None  # until the last catch
-        self.attempts = 0
         self.cost: object = None
         self.failure = ""
         self._station, self._setup, self._zero = station, setup, zero
@@ -124,7 +123,6 @@ class ProvingRun:
         began = controller.record.tick
         while self.balanced_s < hold_s:
             yield
-            self.attempts = max(self.attempts, machine.attempts)
             if machine.mode is Mode.ARMED:
                 self.balanced_s = machine.age * period_s
                 self.swing_s = (controller.record.tick - began - machine.age) * period_s

@@ -14,7 +14,6 @@ from controller.commissioning.readings import driven_s, seconds_of
 from controller.commissioning.station import Station
 from controller.identification.summary import Estimate
 from controller.learning.training import train
-from controller.policies.policy import Policy
 from controller.simulation.margins import margins_for
 from hil.packets import Reading
 from hil.port import Port
@@ -97,12 +96,12 @@ class _Commissioning:
 
     def _prove(self, profile: CartPole, zero: Zero) -> Commissioned:
         """Fit, train and run, until a run on a refitted profile has balanced for long enough."""
-        station, folder, swing_up = self._station, self._folder, None
+        station, folder = self._station, self._folder
         for number in range(1, MOST_RUNS + 1):
             with station.computing():
                 fitted = self._fit(profile, zero)
                 profile = fitted.profile
-                setup = self._train(profile, swing_up, number)
+                setup = self._train(profile, number)
                 run = ProvingRun(station, setup, zero, self._link)
             station.check_rates(profile)
             hold_s = FIRST_HOLD_S if number == 1 else LAST_HOLD_S
@@ -113,8 +112,6 @@ class _Commissioning:
             _log.info(run.failure or f"caught after {run.swing_s:.1f} s; the cost was {run.cost}")
             if number > 1 and not run.failure:
                 break
-            # Learning a swing-up is the slowest step, so one that worked at once is kept.
-            swing_up = setup.swing_up if run.attempts <= 1 and not run.failure else None
         done = Commissioned(
             round(self._hanging.probed_s, 3),
             round(self._hanging.driven_s + sum(map(driven_s, self._spells[1:])), 3),
@@ -148,14 +145,14 @@ class _Commissioning:
         _log.info((motor + ", and the pendulum is {pendulum_length_m:.3f} m long").format(**found))
         return fitted
 
-    def _train(self, profile: CartPole, swing_up: Policy | None, number: int) -> Setup:
-        _log.info("learning to balance" + " and to swing up" * (swing_up is None))
+    def _train(self, profile: CartPole, number: int) -> Setup:
+        _log.info("learning to balance and to swing up")
         margins = margins_for(profile, self._link)
         assert margins
         # The rig is the judge of both, behind the safety filter.
         seed = (self._seed + number - 1) % 2**32
         balance = train(profile, seed=seed, anyway=True)
-        swing_up = swing_up or train(profile, task="swing-up", seed=seed, anyway=True)
+        swing_up = train(profile, task="swing-up", seed=seed, anyway=True)
         balance.name, swing_up.name = results.BALANCE, results.SWING_UP
         setup = Setup(profile, margins, balance, swing_up)
         results.save_policies(self._folder, setup)

@@ -17,9 +17,10 @@ FORCE_N, TRAVEL_M, SPEED_M_S, FALL_RATE_HZ, HEADER = range(5)
 WIDTH = len(FEATURES)
 BLOCK = 2 * WIDTH
 ENERGY = FEATURES.index("energy")
-# Below this energy the pole swings by under 2.5°. A smooth law has places where it would not push
-# such a pole, and friction would keep the cart there for ever.
-AT_REST = -1.999
+# Below this energy the pole swings by under 14°, which the critic's grid hardly tells from rest.
+# Experts may stand still or chatter there, so they only choose the way of the first push. After
+# that, full force goes with the spin, which always adds energy.
+NEAR_REST = -1.97
 
 
 def memory_size(weights: Vector) -> int:
@@ -72,5 +73,6 @@ def act(weights: Vector, memory: Vector, state: State, applied: float) -> float:
             gates, action = gates * shrink, action * shrink
         gate = math.exp(claim - most)
         gates, action = gates + gate, action + gate * advice
-    share = math.copysign(1.0, action) if seen[ENERGY] < AT_REST else math.tanh(action / gates)
-    return side * weights[FORCE_N] * share
+    if seen[ENERGY] < NEAR_REST:
+        return math.copysign(weights[FORCE_N], state[3] if applied else side * action)
+    return side * weights[FORCE_N] * math.tanh(action / gates)

@@ -127,6 +127,15 @@ def test_the_force_limit_holds_by_the_drafts_motor_too():
     assert fitting._weighed(BENCH, draft).limits.force_n == 5.0
 
 
+def test_a_light_cart_under_much_drag_gets_less_force_and_enough_of_it_to_home():
+    """Its speed lags by 8 ms, of which 5 may be the current's and the belt's."""
+    light = changed(BENCH, cart={"mass_kg": 0.16, "viscous_n_s_m": 20.0, "dry_friction_n": 0.0})
+    profile = fitting._weighed(light, light)
+    limits = profile.limits
+    assert limits.force_n == pytest.approx(10 * 3 / 8)
+    assert profile.motor.volts(limits.homing_share * limits.force_n) > 1.7
+
+
 def test_a_fit_that_finds_next_to_no_mass_is_refused_in_words():
     with pytest.raises(UprightError, match=r"no possible rig .* --cart-kg"):
         fitting._weighed(changed(BENCH, cart={"mass_kg": 0.01}), BENCH)

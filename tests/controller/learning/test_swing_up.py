@@ -68,7 +68,16 @@ def test_a_catch_that_is_then_dropped_does_not_pass(learned, loop):
 def test_a_pole_at_rest_gets_full_force_even_where_the_experts_cancel():
     timid = Policy.build("swing-up", "swing", BENCH, SCALES + [0.0] * swing.BLOCK)
     assert abs(timid.act(HANGING)) == 7.5
-    assert timid.act((0.0, 0.0, 3.0, 0.0)) == 0
+    assert timid.act((0.0, 0.0, 2.8, 0.0)) == 0
+
+
+@pytest.mark.parametrize("plant", ["bench", "stepper"])
+def test_experts_that_would_damp_the_pole_cannot_keep_it_at_rest(plant):
+    profile, weights = load_profile(plant), SCALES + [0.0] * swing.BLOCK
+    weights[swing.HEADER + swing.WIDTH + swing.FEATURES.index("theta_dot")] = -50.0
+    damper = Policy.build("swing-up", "swing", profile, weights)
+    swung = swing_out(guarded_loop(profile), damper, pid(profile), HANGING, 0.0, 2.0)
+    assert swung.height > -math.cos(math.radians(8))
 
 
 def test_the_actor_moves_each_weight_against_the_laws_own_gradient():

@@ -9,7 +9,7 @@ from plant_sim.runtime.realtime import now_us
 from plant_sim.server import Device
 
 # The beat is at this quantile of when the last commands were ready.
-QUANTILE, WINDOW = 0.9, 1000
+QUANTILE, WINDOW = 0.75, 1000
 # No command waits for longer than this share of a period.
 MOST_WAIT = 0.02
 _DRIVE = Drive.DRIVE

@@ -36,7 +36,13 @@ from plant_sim import messages
 from plant_sim.errors import UprightError
 from plant_sim.profile import Profile
 from plant_sim.runtime.endpoints import endpoint, identity, recorder_folder
-from plant_sim.runtime.realtime import DAEMON_PRIORITY, go_realtime, privilege_notice, share_core
+from plant_sim.runtime.realtime import (
+    DAEMON_PRIORITY,
+    cores_awake,
+    go_realtime,
+    privilege_notice,
+    share_core,
+)
 from plant_sim.runtime.signals import StopSignal
 from plant_sim.runtime.text import printable
 from plant_sim.runtime.transport import Authenticator, Socket, connect, new_context, new_socket
@@ -182,6 +188,8 @@ class Daemon:
 
         if not settings.lockstep:
             self._missing = go_realtime(DAEMON_PRIORITY, settings.cpu)
+            if profile.period_s <= pacing.SLEEPLESS_PERIOD_S:
+                stack.enter_context(cores_awake())
         control = new_socket(urgent, zmq.ROUTER, messages.MAX_BYTES, messages.QUEUE_MESSAGES)
         self._link = SocketLink(control, profile, self._header.run, settings.lockstep)
         self._bind(self._authenticators[1], control, "control")

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 # Sleep ends this long before a deadline and the rest is spun, which absorbs the wake-up's delay.
 SPIN_NS = 700_000
 SPIN_SHARE = 0.2
+# At this period or less, a core that wakes from its sleep can miss a tick.
+SLEEPLESS_PERIOD_S = 0.005
 # What a rehearsal may take with cold caches: of the link, and of the decision logic.
 LINK_NS, LOGIC_NS = 500_000, 200_000
 # After an action for a serial port the daemon sleeps for this share of a period. A terminal's bytes

@@ -5,7 +5,8 @@ import gc
 import logging
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from plant_sim.errors import UprightError
@@ -13,6 +14,9 @@ from plant_sim.errors import UprightError
 DAEMON_PRIORITY = 80
 # Above the daemon, so that an action goes out ahead of the daemon's bookkeeping.
 PLANT_SIDE_PRIORITY = 81
+
+# Linux keeps wake-ups within the microseconds written here, for as long as it is open.
+LATENCY_REQUEST = Path("/dev/cpu_dma_latency")
 
 _MCL_CURRENT_FUTURE_ONFAULT = 7
 _PR_SET_TIMERSLACK = 29
@@ -84,6 +88,15 @@ def go_realtime(priority: int, cpu: int | None = None) -> list[str]:
     if not lock_memory():
         missing.append("locked memory")
     return missing
+
+
+@contextmanager
+def cores_awake() -> Iterator[None]:
+    """Where permitted, no idle core sleeps meanwhile. Waking one can take milliseconds."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            stack.enter_context(LATENCY_REQUEST.open("r+b", buffering=0)).write(bytes(4))
+        yield
 
 
 def share_core(pids: list[int], cpu: int | None = None) -> None:

@@ -36,7 +36,7 @@ def test_commands_that_are_ready_at_uneven_times_leave_at_an_even_one():
     line, ready_us = Line(), np.random.default_rng(0).integers(4000, 4300, 400)
     left_us = np.array([line.leaves_us(int(each)) for each in ready_us])
     assert (left_us >= ready_us).all() and left_us.max() < 4310
-    assert np.ptp(left_us[100:]) < np.ptp(ready_us) / 5
+    assert np.ptp(left_us[100:]) < np.ptp(ready_us) / 3
 
 
 def test_a_stall_does_not_move_the_beat():

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from plant_sim.errors import UprightError
-from plant_sim.runtime.realtime import check_core
+from plant_sim.runtime.realtime import check_core, cores_awake
 from testbed.harness import environment
 
 
@@ -41,3 +41,14 @@ from plant_sim.runtime.realtime import now_us
 print(now_us())
 """
     assert int(python(code)[0]) > 0
+
+
+def test_cores_are_kept_awake_only_meanwhile_and_only_where_permitted(tmp_path, monkeypatch):
+    monkeypatch.setattr("plant_sim.runtime.realtime.LATENCY_REQUEST", request := tmp_path / "qos")
+    with cores_awake():
+        assert not request.exists()
+    request.touch()
+    with cores_awake():
+        assert request.read_bytes() == bytes(4)
+        held = len(os.listdir("/proc/self/fd"))
+    assert len(os.listdir("/proc/self/fd")) == held - 1

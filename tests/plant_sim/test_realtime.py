@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -50,5 +51,5 @@ def test_cores_are_kept_awake_only_meanwhile_and_only_where_permitted(tmp_path, 
     request.touch()
     with cores_awake():
         assert request.read_bytes() == bytes(4)
-        held = len(os.listdir("/proc/self/fd"))
-    assert len(os.listdir("/proc/self/fd")) == held - 1
+        held = len(list(Path("/proc/self/fd").iterdir()))
+    assert len(list(Path("/proc/self/fd").iterdir())) == held - 1

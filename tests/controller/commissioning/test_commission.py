@@ -5,15 +5,16 @@ import time
 import tomllib
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from unittest import mock
 
 import pytest
 
 from controller import load_policy, load_profile, read_log
-from controller.cli.commands.commission import report_page
 from controller.commissioning import fitting, results
 from controller.commissioning.draft import draft_of
 from controller.commissioning.hanging import HangingStages
+from controller.commissioning.proving import ProvingRun
 from controller.commissioning.station import Station, Stopped
 from controller.commissioning.workflow import commission
 from controller.safety.states import Mode
@@ -84,12 +85,19 @@ def test_the_files_are_those_that_balanced_and_the_pole_ends_hanging(demo, cli):
     }
 
 
-def test_a_pole_that_its_pivot_could_hold_upright_is_let_down_too(tmp_path):
-    """On this rig the filter does not let the pole tip as far as usual."""
-    rig = unknown_rig(1000128)
-    port, world, _ = hanging_port(rig, 1000128)
-    commission(draft_of(BENCH, *four_numbers(rig)), "emulator", port, tmp_path, report_page, 0)
-    assert math.cos(world.truth[2]) < -0.9
+def test_a_pole_that_the_filter_lets_tip_only_a_little_is_let_go_while_it_leans():
+    """Let go upright, it could stay there on its pivot's friction."""
+    run, leans_rad = mock.Mock(), []
+    run._header.period_s, run._machine.mode = 0.02, Mode.ARMED
+    run._until, run._tipped = partial(ProvingRun._until, run), partial(ProvingRun._tipped, run)
+    controller = run._controller
+    controller.state = 0.0, 0.0, 0.0, 0.0
+    for tick, _ in enumerate(ProvingRun._let_down(run)):
+        if mock.call("disarm") in controller.command.mock_calls:
+            break
+        leans_rad.append(math.radians(1.0) * math.sin(math.pi * tick * 0.02))
+        controller.state = 0.0, 0.0, leans_rad[-1], 0.0
+    assert abs(leans_rad[-1]) > math.radians(0.7)
 
 
 def test_a_name_stays_text_in_the_commented_profile(tmp_path):
